@@ -1,0 +1,1 @@
+"""Point estimates: the paper's method, and levels for each rater."""

@@ -1,0 +1,87 @@
+"""How far a rater's levels would move on other recordings.
+
+The HMM treats frames as independent given the states, and so thinks its levels several times
+surer than they are. Refitting with the recordings reweighted (the Bayesian bootstrap) makes no
+such assumption, and also sees a rival solution that nearly wins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from bayesord.em.levels import Levels, score
+from bayesord.em.population import in_pieces
+from bayesord.em.tied import fit_tied
+from bayesord.hmm import Traces, expectations
+
+REPLICATES = 96
+FEWEST_SOURCES = 8  # With fewer recordings, stretches of them are reweighted instead.
+STRETCHES = 12
+BATCH = 20_000  # Traces refitted at once.
+UNKNOWN = 3.0  # An error that leaves a level to its prior.
+
+
+class Errors(NamedTuple):
+    """Standard errors on the common scale, for each rater."""
+
+    mean: np.ndarray  # (raters, states)
+    log_sd: np.ndarray  # (raters, states)
+    count: np.ndarray  # (raters, states) frames in each state
+
+
+def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
+    """Pieces of traces, each one's rater, and the unit that it is reweighted with."""
+    sample = levels.sample
+    sources = pd.Series(sample.source).groupby(sample.rater).nunique().to_numpy()
+    frames = np.bincount(sample.rater, sample.traces.length).astype(int)
+    size = np.where(sources >= FEWEST_SOURCES, frames, -(-frames // STRETCHES))
+    pieces, trace = in_pieces(sample.traces, size[sample.rater])
+    rater = sample.rater[trace]
+    middle = sample.times()[pieces.first + pieces.length // 2]
+    stretch = np.where(sources[rater] >= FEWEST_SOURCES, 0, middle // (size[rater] * sample.step))
+    keys = pd.DataFrame({"source": sample.source[trace], "stretch": stretch})
+    return pieces, rater, keys.groupby(["source", "stretch"], sort=True).ngroup().to_numpy()
+
+
+def standard_errors(levels: Levels, seed: int) -> Errors:
+    pieces, rater, unit = _units(levels)
+    best, anchor = levels.parameters, levels.anchor
+    raters, states = best.mean.shape
+    rival = levels.rival._replace(transition=best.transition)
+    weights = np.random.default_rng(seed).exponential(size=(REPLICATES, unit.max() + 1))
+    frames = np.bincount(rater, pieces.length)
+
+    draws = []
+    for batch in np.array_split(weights, min(-(-REPLICATES * len(rater) // BATCH), REPLICATES)):
+        weight = batch[:, unit]
+        weight *= (frames / [np.bincount(rater, row * pieces.length) for row in weight])[:, rater]
+        ends, scores = [], []
+        for start in (best, rival) if np.isfinite(levels.rival_margin).any() else (best,):
+            copies = start.take(np.tile(np.arange(raters), len(batch)))
+            found = fit_tied(pieces, rater, copies, anchor, 1e-4, weight)
+            mean, sd = (field.reshape(-1, raters, states) for field in found.parameters[:2])
+            fit = found.totals.log_likelihood.reshape(-1, raters)
+            ends.append(np.concatenate([mean, np.log(sd)], -1))
+            scores.append(score(fit, mean, sd, anchor, levels.memory))
+        draws.append(np.where((scores[0] >= scores[-1])[..., None], ends[0], ends[-1]))
+    estimate = np.column_stack([best.mean, np.log(best.sd)])
+    variance = ((np.concatenate(draws) - estimate) ** 2).mean(0)
+
+    # Few units give a variance that is too small and itself unsure, as in Student's t.
+    units = np.maximum(pd.Series(unit).groupby(rater).nunique().to_numpy(), 3)[:, None]
+    variance *= (units + 1) / (units - 1) * (stdtrit(units - 1, 0.95) / ndtri(0.95)) ** 2
+
+    # Reweighting cannot see the error of a level that only one unit visits.
+    counts = expectations(pieces, best.take(rater)).count
+    count = pd.DataFrame(counts).groupby(rater).sum().to_numpy()
+    memory = levels.memory[:, None]
+    worth = np.maximum(count / memory, np.minimum(count, 1)) + 1e-12
+    mean_variance = np.maximum(variance[:, :states], best.sd**2 / worth)
+    held = anchor.frames / (anchor.frames + count)
+    for_sd = (worth + count).sum(1, keepdims=True) if anchor.shared_sd else worth + count
+    sd_variance = np.clip(1 / for_sd, variance[:, states:], UNKNOWN)
+    return Errors(
+        np.minimum(np.sqrt(mean_variance) + UNKNOWN * held**2, UNKNOWN), np.sqrt(sd_variance), count
+    )

@@ -1,0 +1,25 @@
+"""The one error that unusable input raises."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Input or settings that cannot be used. The message names the place and the cause."""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def require_choice(what: str, name: object, valid: Iterable[object]) -> None:
+    options = list(valid)
+    if name not in options:
+        raise InputError(f"There is no {what} {name!r}. Choose from: {listed(options, 16)}.")
+
+
+def require_positive(what: str, number: float) -> None:
+    if not 0 < number < float("inf"):
+        raise InputError(f"{what} must be a positive number, not {number!r}.")

@@ -1,0 +1,264 @@
+"""The three methods, from Ratings to a Fit."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayesord.em import paper
+from bayesord.em.levels import STARTS, Levels, fit_levels
+from bayesord.errors import InputError, require_choice, require_positive
+from bayesord.hmm import Traces
+from bayesord.posterior.priors import Prior, with_defaults
+from bayesord.progress import progress
+from bayesord.ratings import KEYS, Ratings
+from bayesord.results import estimates
+from bayesord.results.decoding import DECODERS, Decoder
+from bayesord.results.fit import Fit
+from bayesord.results.states import keeps_categories, state_count, state_names
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesord.posterior.design import Design
+
+type Names = Sequence[str] | None
+
+
+class CheckWarning(UserWarning):
+    """A posterior failed some of its checks."""
+
+
+def _named(ratings: Ratings, states: int, names: Names, seed: int = 0) -> dict[str, list[str]]:
+    if not isinstance(ratings, Ratings):
+        raise InputError(f"Expected Ratings, from read_ratings, not {type(ratings).__name__}.")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"The seed must be a whole number from 0, not {seed}.")
+    return state_names(ratings, states, names)
+
+
+def _finished(
+    method: str,
+    ratings: Ratings,
+    names: dict[str, list[str]],
+    parts: dict[str, xr.Dataset],
+    **settings: Any,
+) -> Fit:
+    libraries = ["bayesord", "numpy", "numba"] + ["pymc", "pytensor", "nutpie"] * (
+        "posterior" in parts
+    )
+    settings["versions"] = {name: version(name) for name in libraries}
+    state, probabilities = Decoder.of(ratings, parts).decode(settings.get("decoder", "marginal"))
+    return Fit(method, ratings, names, settings, parts, state, probabilities)
+
+
+def _levels(
+    ratings: Ratings, states: int, starts: int, seed: int, step: float = 0
+) -> dict[str, Levels]:
+    with progress("Finding levels"):
+        return {
+            name: fit_levels(ratings, name, states, starts, seed, step)
+            for name in ratings.dimensions
+        }
+
+
+def fit_em(
+    ratings: Ratings, states: int = 3, *, names: Names = None, starts: int = STARTS, seed: int = 0
+) -> Fit:
+    """Each rater's ordered levels over all their recordings, the best of several `starts`."""
+    named = _named(ratings, states, names, seed)
+    require_positive("starts", starts)
+    fits = _levels(ratings, state_count(named), starts, seed)
+    parts = {
+        "estimates": estimates.rater_models(fits),
+        "population": estimates.populations_dataset(fits),
+    }
+    return _finished("em", ratings, named, parts, starts=starts, seed=seed)
+
+
+def fit_paper(
+    ratings: Ratings,
+    states: int = 3,
+    *,
+    names: Names = None,
+    decoder: str = "viterbi",
+    start_means: ArrayLike | None = None,
+    start_variances: ArrayLike | None = None,
+) -> Fit:
+    """The method of Wu et al.: one HMM for each trace, started from a Gaussian mixture.
+
+    Args:
+        decoder: "viterbi"; "marginal", the best state for each frame (their Eq. 1); or
+            "threshold", their baseline, which ignores transitions.
+        start_means, start_variances: replace the mixture, in the ratings' units; one value
+            for each state, or a row for each trace.
+    """
+    named = _named(ratings, states, names)
+    require_choice("decoder", decoder, DECODERS)
+    states = state_count(named)
+    scales = np.array([ratings.comparable_scale(name) for name in ratings.dimensions])
+    ends = scales[ratings.codes("dimension")]
+    centre, width = ends.mean(1, keepdims=True), np.diff(ends)
+    unit = np.where(width > 0, width, 1) / 200
+    values = np.empty(len(ratings.values))
+    for name in ratings.dimensions:
+        rows, frames = ratings.dimension_rows(name)
+        np.subtract(ratings.comparable[frames], centre[rows.start], out=values[frames])
+        values[frames] /= unit[rows.start]
+    traces = Traces.packed(values, ratings.length)
+
+    with progress("Fitting each trace"):
+        status = np.full(len(ends), "fitted", object)
+        if start_means is None and start_variances is None:
+            (mean, sd, *_), distinct = paper.mixtures(traces, states)
+            status[distinct < states] = "fewer distinct values than states: placed by the scale"
+        else:
+            mean, sd = _given_start(start_means, start_variances, (len(ends), states))
+            mean, sd = (mean - centre) / unit, sd / unit
+        for name in ratings.dimensions:
+            if keeps_categories(ratings, name, states):
+                rows = ratings.dimension_rows(name)[0]
+                mean[rows] = (ends[rows, :1] + np.arange(states) - centre[rows]) / unit[rows]
+                sd[rows], status[rows] = 0.1, "levels are the distinct values"
+        outcome = paper.train(traces, mean, sd)
+    found = outcome.parameters
+    table = ratings.traces[KEYS].assign(
+        status=status,
+        stopped=estimates.why_stopped(outcome.converged),
+        iterations=outcome.iterations,
+        log_likelihood=outcome.totals.log_likelihood
+        - outcome.totals.count.sum(1) * np.log(unit[:, 0]),
+        memory=0.0,
+    )
+    found = found._replace(mean=centre + unit * found.mean, sd=unit * found.sd)
+    parts = {"estimates": estimates.models_dataset(table, found, ratings.step)}
+    return _finished("paper", ratings, named, parts, decoder=decoder)
+
+
+def _given_start(
+    means: Any, variances: Any, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        mean, variance = (
+            np.broadcast_to(np.asarray(part, float), shape) for part in (means, variances)
+        )
+        if np.isfinite(mean).all() and (variance > 0).all():
+            return mean, np.sqrt(variance)
+    except ValueError:
+        pass
+    raise InputError(f"Give both start_means and positive start_variances, {shape[1]} of each.")
+
+
+def _design(
+    ratings: Ratings,
+    states: int,
+    groups: Mapping[str, str] | None,
+    step: float | None,
+    sd: str,
+    adjust: bool,
+    scaling: tuple[float, float] | None,
+    seed: int,
+) -> "Design":
+    from bayesord.posterior.design import Design, group_of_trace
+
+    require_choice("sd", sd, ["shared", "state"])
+    require_positive("The step", 1.0 if step is None else step)
+    group = group_of_trace(ratings, groups)
+    fits = _levels(ratings, states, STARTS, seed, step or 1.0)
+    if sd == "state":
+        fits = {name: levels.with_own_sds() for name, levels in fits.items()}
+    if scaling is not None:
+        require_positive("The scaling's unit", scaling[1])
+        fits = {name: levels.on_scale(*scaling) for name, levels in fits.items()}
+    with progress("Measuring how firm the levels are"):
+        return Design.of(ratings, fits, group, adjust, seed)
+
+
+def build_model(
+    ratings: Ratings,
+    states: int = 3,
+    *,
+    groups: Mapping[str, str] | None = None,
+    step: float | None = None,
+    priors: Mapping[str, Prior] | None = None,
+    sd: str = "shared",
+    adjust: bool = True,
+    scaling: tuple[float, float] | None = None,
+    seed: int = 0,
+) -> "pm.Model":
+    """The hierarchical HMM as an ordinary PyMC model. Arguments are those of `fit_posterior`."""
+    from bayesord.posterior.model import hierarchical_model
+
+    states, chosen = state_count(_named(ratings, states, None, seed)), with_defaults(priors)
+    return hierarchical_model(
+        _design(ratings, states, groups, step, sd, adjust, scaling, seed), chosen
+    )
+
+
+def fit_posterior(
+    ratings: Ratings,
+    states: int = 3,
+    *,
+    names: Names = None,
+    groups: Mapping[str, str] | None = None,
+    step: float | None = None,
+    priors: Mapping[str, Prior] | None = None,
+    sd: str = "shared",
+    adjust: bool = True,
+    scaling: tuple[float, float] | None = None,
+    draws: int = 1000,
+    tune: int = 400,
+    chains: int = 4,
+    target_accept: float = 0.85,
+    seed: int = 0,
+) -> Fit:
+    """Sample the hierarchical HMM. Failed checks raise a CheckWarning.
+
+    Args:
+        groups: a group for each recording, or for the source of its turns.
+        step: the model's time step in seconds; 1, or the data's own if that is longer.
+        priors: replacements for any of `default_priors()`, by name.
+        sd: "shared", one SD for each rater, or "state", one for each of their states.
+        adjust: allow for frames not being independent. False gives the plain posterior.
+        scaling: a fixed centre and unit for all raters, in place of those found from the data.
+    """
+    named, chosen = _named(ratings, states, names, seed), with_defaults(priors)
+    sampler = {"draws": draws, "tune": tune, "chains": chains, "target_accept": target_accept}
+    for name, number in (sampler | {"1 - target_accept": 1 - target_accept}).items():
+        require_positive(name, number)
+    design = _design(ratings, state_count(named), groups, step, sd, adjust, scaling, seed)
+
+    from bayesord.posterior.sampling import sample
+
+    parts = sample(design, chosen, draws, tune, chains, target_accept, seed)
+    models = estimates.rater_models(design.fits)
+    for name in estimates.PARAMETERS:
+        models[name].values = estimates.draws_of(parts["posterior"], models, name).mean(0)
+    if adjust:
+        # Labels are on the input's grid, so the noise's memory is measured there too.
+        models["memory"].values = estimates.memory_of(ratings, models)
+    else:
+        models["memory"].values[:] = 0
+    parts |= {"estimates": models, "population": estimates.populations_dataset(design.fits)}
+    fit = _finished(
+        "posterior",
+        ratings,
+        named,
+        parts,
+        groups={str(name): str(group) for name, group in (groups or {}).items()},
+        priors={name: str(prior) for name, prior in chosen.items()},
+        sd=sd,
+        adjust=adjust,
+        scaling=scaling and list(scaling),
+        seed=seed,
+        **sampler,
+    )
+    checks = fit.checks()
+    if len(failed := checks[~checks["passed"]]):
+        lines = (failed["check"] + ": " + failed["message"] + " " + failed["advice"]).tolist()
+        warnings.warn("\n".join(["Some checks failed.", *lines]), CheckWarning, stacklevel=2)
+    return fit

@@ -1,0 +1,148 @@
+"""read_ratings: find the files, hand each to its reader, and assemble the traces."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from bayesord.errors import InputError, require_choice
+from bayesord.io import carma, nova, pagan, semaine, sources, tiers
+from bayesord.io.cells import Table, of_frame, read_tables
+from bayesord.io.columns import ROLES, SECONDS_IN, ratings_header
+from bayesord.io.request import NotRatings, Place, Request
+from bayesord.io.tables import table_traces
+from bayesord.progress import progress
+from bayesord.ratings import KEYS, Ratings
+from bayesord.ratings.assemble import ByDimension, Scale, assemble
+from bayesord.ratings.names import in_order
+from bayesord.ratings.raw import RawTrace
+from bayesord.ratings.segments import word_key
+
+type Source = str | os.PathLike[str] | pd.DataFrame
+
+
+def read_ratings(
+    source: Source | Iterable[Source],
+    *,
+    scale: ByDimension[Scale] = None,
+    neutral: float | None = None,
+    categories: ByDimension[Sequence[str]] = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    zero_time: bool = False,
+    split_by: str | Sequence[str] = (),
+    drop_conflicts: bool = False,
+    recordings: Sequence[str] = (),
+    dimensions: Sequence[str] = (),
+) -> Ratings:
+    """Read a file, folder, glob, path pattern or DataFrame, or a list of them.
+
+    A pattern such as "{dimension}/{recording}_{rater}.csv" takes names from the path.
+
+    Args:
+        scale: the scale's ends, for all dimensions or by name. By default the file's own
+            statement, or else the range of the whole dimension.
+        neutral: a resting value, to which the middle state is pinned.
+        categories: ordered words from lowest to highest, for all dimensions or by name.
+        columns: your names for recording, rater, dimension, time, start, end or value.
+        time_unit: "s", "ms" or "min", where the column's name does not say.
+        zero_time: start each trace at 0, for raters who each have their own clock.
+        split_by: columns whose values divide a recording, such as the character rated.
+        drop_conflicts: leave out a rater's overlapping segments that disagree.
+        recordings: read only these.
+        dimensions: read only these.
+    """
+    for role in columns or ():
+        require_choice("column role", role, ROLES)
+    if time_unit is not None:
+        require_choice("time unit", time_unit, SECONDS_IN)
+    declared = categories.values() if isinstance(categories, Mapping) else [categories or ()]
+    request = Request(
+        columns or {},
+        time_unit,
+        _as_list(split_by),
+        _as_list(dimensions),
+        frozenset(word_key(word) for words in declared for word in words),
+    )
+    given = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
+    raw: list[RawTrace] = []
+    for frame in (item for item in given if isinstance(item, pd.DataFrame)):
+        raw += _from_table(of_frame(frame, "The DataFrame"), Place("The DataFrame"), request)
+    paths = [item for item in given if not isinstance(item, pd.DataFrame)]
+    places = sources.find(paths, request.notes)
+    with progress("Reading", len(places)) as advance:
+        refusals = []
+        for done, (path, place) in enumerate(semaine.named(places, request.notes).items()):
+            try:
+                raw += _from_file(path, place, request)
+            except NotRatings as refusal:
+                if not place.searched:
+                    raise
+                refusals.append(refusal)
+                request.notes.append(
+                    "Passed over: "
+                    + str(refusal).replace(str(path), path.name).split(". ")[0].rstrip(".")
+                    + "."
+                )
+            advance(done + 1)
+        if refusals and not raw:
+            raise refusals[0]
+        raw = _only(_only(raw, "recording", _as_list(recordings)), "dimension", request.dimensions)
+        _refuse_near_names(raw)
+        ratings = assemble(
+            raw, request.notes, scale, categories, neutral, zero_time, drop_conflicts
+        )
+    return replace(ratings, files=tuple(path.resolve() for path in places))
+
+
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _from_file(path: Path, place: Place, request: Request) -> list[RawTrace]:
+    suffix = path.suffix.lower()
+    if suffix in (".eaf", ".textgrid"):
+        return tiers.read(path, place, request)
+    if suffix == ".annotation":
+        return nova.read(path, place, request)
+    tables = read_tables(path, ratings_header(request.columns, request.split_by), request.notes)
+    if len(tables) == 1:
+        return _from_table(tables[0], place, request)
+    # Several sheets stand for several files, each named by its sheet.
+    places = [replace(place, origin=t.origin, stem=t.sheet, alone=False) for t in tables]
+    return [
+        trace for pair in zip(tables, places, strict=True) for trace in _from_table(*pair, request)
+    ]
+
+
+def _from_table(table: Table, place: Place, request: Request) -> list[RawTrace]:
+    for layout in carma, pagan:
+        if layout.recognises(table, place):
+            return list(layout.read(table, place, request))
+    if any(any(row) for row in table.title):
+        request.notes.append("Left out the rows above the header.")
+    return table_traces(table, place, request)
+
+
+def _only(raw: list[RawTrace], key: str, wanted: Sequence[str]) -> list[RawTrace]:
+    if not wanted:
+        return raw
+    found = {name.casefold(): name for name in in_order(getattr(trace, key) for trace in raw)}
+    for name in wanted:
+        require_choice(key, found.get(name.casefold(), name), found.values())
+    chosen = {name.casefold() for name in wanted}
+    return [trace for trace in raw if getattr(trace, key).casefold() in chosen]
+
+
+def _refuse_near_names(raw: list[RawTrace]) -> None:
+    for position, key in enumerate(KEYS):
+        seen: dict[str, str] = {}
+        for trace in raw:
+            name = trace.key[position]
+            if seen.setdefault(name.casefold(), name) != name:
+                raise InputError(
+                    f"{trace.place(0)}: the {key} {name!r} differs from {seen[name.casefold()]!r} "
+                    "only in letter case. Spell them alike if they are one, or rename one."
+                )

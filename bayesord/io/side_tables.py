@@ -1,0 +1,56 @@
+"""Small tables that go with ratings: groups of recordings, segments, categories."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesord.errors import InputError, listed
+from bayesord.io.cells import Expected, Row, read_tables
+from bayesord.io.columns import SECONDS_IN, find_roles, unit_of
+from bayesord.io.numbers import distinct, numbers
+
+OTHER_NAMES = {"condition": "group", "category": "group", "group": "category"}
+
+
+def read_side_table(
+    path: str | os.PathLike[str], required: Sequence[str], optional: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The named columns: start and end in seconds, and the others as text."""
+
+    def find(header: Row) -> dict[str, str]:
+        exact = {name.strip().casefold(): name for name in header}
+        others = {OTHER_NAMES[name]: exact[name] for name in OTHER_NAMES if name in exact}
+        return others | find_roles(header, {}) | exact
+
+    expected = Expected(
+        lambda row: set(required) <= set(find(row)),
+        lambda name: True,
+        f"the columns {listed(required)}.",
+    )
+    table = read_tables(Path(path), expected, [])[0]
+    found = find(list(table.frame))
+    if not set(required) <= set(found):
+        raise InputError(f"{path} needs {expected.wanted}")
+    used = {name: found[name] for name in (*required, *optional) if name in found}
+    coded = {name: distinct(table.frame[column]) for name, column in used.items()}
+    texts = {name: np.array(words, object)[codes] for name, (codes, words) in coded.items()}
+    result = pd.DataFrame(texts, table.frame.index, dtype=str)
+    result = result[(result != "").any(axis=1)]
+    for name in required:
+        if (result[name] == "").any():
+            raise InputError(f"{table.place((result[name] == '').idxmax(), used[name])} is empty.")
+    table = replace(table, frame=table.frame.loc[result.index])
+    for name in {"start", "end"} & set(used):
+        result[name] = numbers(table, used[name]) * SECONDS_IN[unit_of(used[name]) or "s"]
+    return result.reset_index(drop=True)
+
+
+def read_groups(path: str | os.PathLike[str]) -> dict[str, str]:
+    table = read_side_table(path, ["recording", "group"]).drop_duplicates()
+    if (again := table["recording"].duplicated()).any():
+        raise InputError(f"{path} puts {listed(table['recording'][again])} in more than one group.")
+    return dict(zip(table["recording"], table["group"], strict=True))

@@ -1,0 +1,1 @@
+"""The hierarchical HMM. Only this package imports PyMC."""

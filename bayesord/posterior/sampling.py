@@ -1,0 +1,159 @@
+"""Draws from the hierarchical model by nutpie, as the groups of a DataTree."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+import xarray as xr
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from bayesord.posterior.compiled import arguments, compiled, kept
+from bayesord.posterior.design import Design
+from bayesord.posterior.model import MATRIX, hierarchical_model
+from bayesord.posterior.priors import Prior
+from bayesord.progress import progress
+from bayesord.threads import thread_count
+
+MOST_LOG_LIKELIHOODS = 8_000_000  # Past this many numbers, that group is thinned.
+STATISTICS = ("diverging", "depth", "maxdepth_reached", "energy", "logp", "step_size", "n_steps")
+
+
+def _start(model: pm.Model, design: Design) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each value variable at EM's estimate, and how far chains may start from there."""
+    arrays, jitter = [], []
+    for variable in model.free_RVs:
+        shape = [len(model.coords[dim]) for dim in model.named_vars_to_dims[variable.name]]
+        value = np.broadcast_to(design.start.get(variable.name, 0.0), shape)
+        if (transform := model.rvs_to_transforms[variable]) is not None:
+            value = (
+                np.log(value)
+                if transform.name == "log" and variable.name in design.start
+                else np.zeros(shape)
+            )
+        arrays.append(np.array(value, float))
+        # Wide jitter on the levels that score the frames would start chains in other modes.
+        scores_frames = (
+            variable.name.startswith("seen")
+            if design.adjust
+            else variable.name in ("centre", "log_gap", "log_sd")
+        )
+        jitter.append(np.full(arrays[-1].size, 0.01 if scores_frames else 0.3))
+    return arrays, np.concatenate(jitter)
+
+
+def sample(
+    design: Design,
+    priors: dict[str, Prior],
+    draws: int,
+    tune: int,
+    chains: int,
+    target_accept: float,
+    seed: int,
+) -> dict[str, xr.Dataset]:
+    with progress("Compiling the model (the first time takes a minute)"):
+        model = hierarchical_model(design, priors)
+        functions, data = compiled(model, design, priors), arguments(model)
+        start, jitter = _start(model, design)
+        functions.logp_and_gradient(*start, *data)
+        *examples, _, matrices = functions.results(*start, *data)
+
+    def of_position(function: Callable[..., tuple]) -> Callable[[np.ndarray], tuple]:
+        room = np.empty(len(jitter))
+        pieces = np.split(room, np.cumsum([array.size for array in start])[:-1])
+        inputs = [
+            piece.reshape(array.shape) for piece, array in zip(pieces, start, strict=True)
+        ] + data
+
+        def call(position: np.ndarray) -> tuple:
+            room[:] = position
+            return function(*inputs)
+
+        return call
+
+    # Draws are kept here rather than by nutpie, which would also hold all of the tuning ones.
+    thinning = -(-chains * draws * len(matrices) // MOST_LOG_LIKELIHOODS)
+    stored = [np.full((chains, draws, *example.shape), np.nan) for example in examples]
+    log_likelihood = np.empty((chains, -(-draws // thinning), len(matrices)), np.float32)
+    matrix_sums = np.zeros((chains, *matrices.shape))
+
+    slots = count()
+
+    def recorder(*_: int) -> Callable[[np.ndarray], dict]:
+        # nutpie does not say which chain this is for, so each draw reports the slot it went to.
+        results, numbers, chain = of_position(functions.results), count(-tune), next(slots)
+
+        def record(position: np.ndarray) -> dict[str, np.ndarray]:
+            if (draw := next(numbers)) >= 0:
+                *variables, each_trace, transition = results(position)
+                for store, variable in zip(stored, variables, strict=True):
+                    store[chain, draw] = variable
+                if draw % thinning == 0:
+                    log_likelihood[chain, draw // thinning] = each_trace
+                matrix_sums[chain] += transition
+            return {"place": np.array([chain, draw], float)}
+
+        return record
+
+    centre = np.concatenate([array.ravel() for array in start])
+    target = from_pyfunc(
+        len(centre),
+        lambda: of_position(functions.logp_and_gradient),
+        recorder,
+        [np.dtype(float)],
+        [(2,)],
+        ["place"],
+        make_initial_point_fn=lambda seed: (
+            centre + jitter * np.random.default_rng(seed).uniform(-1, 1, len(centre))
+        ),
+    )
+    trace = _run(
+        target, draws=draws, tune=tune, chains=chains, target_accept=target_accept, seed=seed
+    )
+    place = trace["posterior"]["place"].to_numpy().astype(int)
+    assert (place[..., 1] == np.arange(draws)).all(), "nutpie skipped or repeated a draw"
+    slot = place[:, 0, 0]
+
+    numbering = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    variables = {
+        name: (("chain", "draw", *model.named_vars_to_dims[name]), store[slot])
+        for name, store in zip(kept(model), stored, strict=True)
+    }
+    used = {dim for dims, _ in variables.values() for dim in dims[2:]}
+    back = np.argsort(design.order)
+    return {
+        "posterior": xr.Dataset(
+            variables, numbering | {dim: list(model.coords[dim]) for dim in sorted(used)}
+        ),
+        "sample_stats": trace["sample_stats"].to_dataset()[list(STATISTICS)].drop_attrs(),
+        "log_likelihood": xr.Dataset(
+            {"rating": (("chain", "draw", "trace"), log_likelihood[slot][..., back])},
+            numbering | {"draw": np.arange(0, draws, thinning), "trace": np.arange(len(back))},
+        ),
+        "effects": xr.Dataset(
+            {"trace_transition": (("trace", *MATRIX), matrix_sums[slot].mean(0)[back] / draws)}
+        ),
+    }
+
+
+def _run(target: Any, **settings: Any) -> xr.DataTree:
+    """Sample with our own progress bar. nutpie alone would answer Ctrl-C with half a trace."""
+    with progress(
+        "Sampling", settings["chains"] * (settings["tune"] + settings["draws"])
+    ) as advance:
+        sampler = nutpie.sample(
+            target,
+            cores=min(thread_count(), settings["chains"]),
+            blocking=False,
+            progress_bar=False,
+            progress_callback=lambda chains: advance(sum(chain.finished_draws for chain in chains)),
+            save_warmup=False,
+            **settings,
+        )
+        try:
+            return sampler.wait()
+        except BaseException:
+            sampler.cancel()
+            raise

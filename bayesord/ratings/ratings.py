@@ -1,0 +1,396 @@
+"""Ratings: every trace of a corpus, end to end in one array."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesord.errors import InputError, listed, require_choice, require_positive
+from bayesord.ratings import windows
+from bayesord.ratings.names import categorical, in_order
+
+KEYS = ["recording", "rater", "dimension"]
+MOST_FRAMES = 200_000_000
+
+
+def require_room(frames: float) -> None:
+    if frames > MOST_FRAMES:
+        raise InputError(
+            f"These ratings would take {frames:,.0f} frames; the limit is {MOST_FRAMES:,}. "
+            "Check the time stamps, use a lower rate, or convert one dimension at a time."
+        )
+
+
+class Panel(NamedTuple):
+    """All raters of one recording and dimension, aligned in time."""
+
+    recording: str
+    dimension: str
+    traces: np.ndarray  # (raters,) rows of Ratings.traces
+    time: np.ndarray  # (slots,)
+    end: np.ndarray  # (slots,)
+    frame: np.ndarray  # (raters, slots) index into Ratings.values; -1 where unrated
+
+    def gather(self, by_frame: np.ndarray) -> np.ndarray:
+        """(raters, slots) of a quantity known for each frame, NaN where unrated."""
+        return np.where(self.frame >= 0, by_frame[self.frame], np.nan)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ratings:
+    """Traces on a common time grid, or on segments. Each method returns new Ratings.
+
+    Make them with `read_ratings`. A trace is one rater's ratings of one recording on one
+    dimension; for segment ratings each segment is one frame.
+    """
+
+    traces: pd.DataFrame  # recording rater dimension source start length
+    values: np.ndarray  # (frames,), NaN in gaps
+    step: float  # seconds between frames, or the median length of a segment
+    scales: dict[str, tuple[float, float]]
+    spans: np.ndarray | None = None  # (frames, 2) start and end, for segment ratings
+    categories: dict[str, list[str]] = field(default_factory=dict)  # a scale's named points
+    neutral: float | None = None
+    relative: bool = False  # values compare only within a trace
+    unrated: tuple[tuple[str, str, str], ...] = ()  # traces that hold no rating
+    notes: tuple[str, ...] = ()  # what reading assumed or left out
+    history: tuple[str, ...] = ()  # the preparation so far
+    files: tuple[Path, ...] = ()  # what was read, so that no output replaces it
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        return np.array(self.traces["length"], np.int64)
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return np.cumsum(self.length) - self.length
+
+    @cached_property
+    def keys(self) -> dict[str, pd.Categorical]:
+        return {key: categorical(self.traces[key]) for key in [*KEYS, "source"]}
+
+    @property
+    def recordings(self) -> list[str]:
+        return list(self.keys["recording"].categories)
+
+    @property
+    def raters(self) -> list[str]:
+        return list(self.keys["rater"].categories)
+
+    @property
+    def dimensions(self) -> list[str]:
+        return list(self.keys["dimension"].categories)
+
+    @property
+    def rate(self) -> float:
+        return round(1 / self.step, 9)
+
+    def codes(self, key: str) -> np.ndarray:
+        """For each trace, the position of its recording, rater, dimension or source."""
+        return self.keys[key].codes.astype(np.int64)
+
+    @cached_property
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each trace's lowest and highest value."""
+        return np.fmin.reduceat(self.values, self.first), np.fmax.reduceat(self.values, self.first)
+
+    @cached_property
+    def flat(self) -> np.ndarray:
+        """For each trace, whether it never moves by more than rounding error."""
+        low, high = self.extremes
+        return high - low <= 1e-12 * np.maximum(abs(low), abs(high))
+
+    @cached_property
+    def comparable(self) -> np.ndarray:
+        """The values that models see: a relative trace is stretched to run from 0 to 1."""
+        if not self.relative:
+            return self.values
+        zero, unit = self.stretch
+        return (self.values - zero.repeat(self.length)) / unit.repeat(self.length)
+
+    @property
+    def stretch(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each trace, the values that `comparable` calls 0, and its unit."""
+        if not self.relative:
+            return np.zeros(len(self.traces)), np.ones(len(self.traces))
+        low, high = self.extremes
+        return low - 0.5 * self.flat, np.where(self.flat, 1, high - low)
+
+    def comparable_scale(self, dimension: str) -> tuple[float, float]:
+        return (0.0, 1.0) if self.relative else self.scales[dimension]
+
+    def dimension_rows(self, dimension: str) -> tuple[slice, slice]:
+        """The traces of one dimension, and their frames."""
+        rows = np.flatnonzero(self.keys["dimension"] == dimension)
+        return slice(rows[0], rows[-1] + 1), slice(self.first[rows[0]], self.frames(rows[-1]).stop)
+
+    def pieces(self, frames: int = 1_000_000) -> list[tuple[slice, slice]]:
+        """Runs of whole traces with about this many frames, as traces and frames."""
+        opens = np.flatnonzero(np.diff(self.first // frames, prepend=-1))
+        edges = zip(opens, [*opens[1:], len(self.length)], strict=True)
+        return [(slice(a, b), slice(self.first[a], self.frames(b - 1).stop)) for a, b in edges]
+
+    def frames(self, trace: int) -> slice:
+        return slice(self.first[trace], self.first[trace] + self.length[trace])
+
+    def times(self, frames: slice = slice(None)) -> np.ndarray:
+        """The time of each frame, or the start of each segment, in seconds."""
+        if self.spans is not None:
+            return self.spans[frames, 0]
+        index = np.arange(*frames.indices(len(self.values)))
+        trace = self.trace_of(frames)
+        elapsed = (index - self.first[trace]) * self.step
+        return np.round(self.traces["start"].to_numpy()[trace] + elapsed, 9)
+
+    def trace_of(self, frames: slice = slice(None)) -> np.ndarray:
+        """For each frame, its row of `traces`."""
+        start, stop, _ = frames.indices(len(self.values))
+        inside = np.clip(self.first + self.length, start, stop) - np.clip(self.first, start, stop)
+        return np.repeat(np.arange(len(inside), dtype=np.int32), inside)
+
+    def to_frame(self, frames: slice = slice(None)) -> pd.DataFrame:
+        """The long table of rated frames, indexed by position in `values`."""
+        start, stop, _ = frames.indices(len(self.values))
+        counts = np.clip(self.first + self.length, start, stop) - np.clip(self.first, start, stop)
+        columns: dict[str, Any] = {key: self.keys[key].repeat(counts) for key in KEYS}
+        columns["time"] = self.times(frames)
+        if self.spans is not None:
+            columns |= {"start": self.spans[frames, 0], "end": self.spans[frames, 1]}
+        columns["value"] = self.values[frames].copy()
+        table = pd.DataFrame(columns, pd.RangeIndex(start, stop), copy=False)
+        missing = np.isnan(columns["value"])
+        return table[~missing] if missing.any() else table
+
+    def panels(self) -> Iterator[Panel]:
+        """Each recording and dimension in turn. Segments are split at every rater's boundaries."""
+        panel = self.codes("dimension") * len(self.recordings) + self.codes("recording")
+        names = self.traces[["recording", "dimension"]].to_numpy()
+        starts = self.traces["start"].to_numpy()
+        for rows in np.split(np.arange(len(panel)), np.flatnonzero(np.diff(panel)) + 1):
+            if self.spans is None:
+                origin = starts[rows].min()
+                offsets = np.rint((starts[rows] - origin) / self.step).astype(int)
+                slots = (offsets + self.length[rows]).max()
+                edges = np.round(origin + np.arange(slots + 1) * self.step, 9)
+                frame = np.full((len(rows), slots), -1)
+                for line, row, offset in zip(frame, rows, offsets, strict=True):
+                    own = self.frames(row)
+                    line[offset : offset + self.length[row]] = np.arange(own.start, own.stop)
+            else:
+                edges = np.unique(self.spans[self.first[rows[0]] : self.frames(rows[-1]).stop])
+                frame = np.full((len(rows), len(edges) - 1), -1)
+                for line, row in zip(frame, rows, strict=True):
+                    spans = self.spans[self.frames(row)]
+                    latest = np.searchsorted(spans[:, 0], edges[:-1], "right") - 1
+                    covered = (latest >= 0) & (edges[:-1] < spans[latest, 1])
+                    line[covered] = self.first[row] + latest[covered]
+            frame[np.isnan(self.values[frame])] = -1
+            yield Panel(*names[rows[0]], rows, edges[:-1], edges[1:], frame)
+
+    def rebuilt(
+        self,
+        traces: pd.DataFrame,
+        values: list[np.ndarray],
+        spans: list[np.ndarray] | None = None,
+        did: str | None = None,
+        **changes: Any,
+    ) -> "Ratings":
+        """These Ratings with other traces, put in order. Those with no rating are set aside."""
+        rated = np.array([len(part) > 0 and not np.isnan(part).all() for part in values], bool)
+        if not rated.any():
+            raise InputError("No ratings are left." if did else "The input holds no ratings.")
+        traces = traces.reset_index(drop=True).assign(length=[len(part) for part in values])
+        unrated = (*self.unrated, *map(tuple, traces.loc[~rated, KEYS].to_numpy()))
+        order = np.lexsort(
+            [categorical(traces[k]).codes for k in ("rater", "recording", "dimension")]
+        )
+        order = order[rated[order]]
+        return replace(
+            self,
+            traces=traces.iloc[order].reset_index(drop=True),
+            values=np.concatenate([values[row] for row in order], dtype=float),
+            spans=None if spans is None else np.concatenate([spans[row] for row in order]),
+            unrated=tuple(sorted(unrated)),
+            history=(*self.history, did) if did else self.history,
+            **changes,
+        )
+
+    def take(self, rows: np.ndarray, did: str | None = None) -> "Ratings":
+        """Only these rows of `traces`."""
+        own = [self.frames(row) for row in rows]
+        spans = None if self.spans is None else [self.spans[frames] for frames in own]
+        return self.rebuilt(self.traces.iloc[rows], [self.values[f] for f in own], spans, did)
+
+    def select(
+        self,
+        recordings: Iterable[str] | None = None,
+        raters: Iterable[str] | None = None,
+        dimensions: Iterable[str] | None = None,
+    ) -> "Ratings":
+        """Only the named recordings, raters and dimensions."""
+        keep, unrated = np.ones(len(self.traces), bool), self.unrated
+        for column, (key, names) in enumerate(
+            zip(KEYS, (recordings, raters, dimensions), strict=True)
+        ):
+            if names is not None:
+                wanted = {names} if isinstance(names, str) else set(map(str, names))
+                known = {*self.keys[key].categories, *(trace[column] for trace in self.unrated)}
+                for name in sorted(wanted - known):
+                    require_choice(key, name, in_order(known))
+                keep &= self.traces[key].isin(wanted).to_numpy()
+                unrated = tuple(trace for trace in unrated if trace[column] in wanted)
+        did = f"kept {keep.sum()} of {len(keep)} traces"
+        return replace(self, unrated=unrated).take(np.flatnonzero(keep), did)
+
+    def resample(self, rate: float) -> "Ratings":
+        """Onto a grid of `rate` hertz: means when slower, the nearest frame when faster."""
+        self._require_grid("resampled")
+        require_positive("The rate", rate)
+        require_room(len(self.values) * self.step * rate)
+        starts, values = zip(
+            *(
+                windows.resampled(self.values[self.frames(row)], start, self.step, 1 / rate)
+                for row, start in enumerate(self.traces["start"])
+            ),
+            strict=True,
+        )
+        did = f"resampled to {rate:g} Hz"
+        return self.rebuilt(self.traces.assign(start=starts), list(values), did=did, step=1 / rate)
+
+    def smooth(self, seconds: float) -> "Ratings":
+        """A centred moving average. Gaps stay gaps, and plateaus stay exactly level."""
+        if seconds == 0:
+            return self
+        self._require_grid("smoothed")
+        require_positive("The smoothing window", seconds)
+        width = max(round(seconds / self.step), 1)
+        rows = range(len(self.traces))
+        values = [windows.smoothed(self.values[self.frames(row)], width) for row in rows]
+        return self.rebuilt(self.traces, values, did=f"smoothed over {seconds:g} s")
+
+    def shift(self, lag: float | Mapping[str, float] | pd.Series) -> "Ratings":
+        """Move ratings `lag` seconds earlier: one number, or one for each rater.
+
+        Lags are rounded to whole frames. Frames pushed outside their recording are dropped.
+        """
+        self._require_grid("shifted")
+        if isinstance(lag, Mapping | pd.Series):
+            lags = {str(rater): float(seconds) for rater, seconds in lag.items()}
+            for rater in lags:
+                require_choice("rater", rater, self.raters)
+            did = (
+                f"shifted by each rater's lag ({min(lags.values()):g} to {max(lags.values()):g} s)"
+            )
+        else:
+            lags, did = dict.fromkeys(self.raters, float(lag)), f"shifted by a lag of {lag:g} s"
+        if not np.isfinite(list(lags.values())).all():
+            raise InputError("A lag must be a number of seconds.")
+        table = self.traces.assign(end=self.traces["start"] + self.length * self.step)
+        moved = np.rint(table["rater"].map(lags).fillna(0) / self.step) * self.step
+        recording = table.groupby("recording")
+        opening = np.minimum(recording["start"].transform("min"), table["start"].clip(lower=0))
+        return self._between(
+            np.arange(len(table)),
+            self.traces.assign(start=table["start"] - moved),
+            opening.to_numpy(),
+            recording["end"].transform("max").to_numpy(),
+            did,
+        )
+
+    def cut(self, turns: pd.DataFrame | float) -> "Ratings":
+        """Cut recordings into turns, which keep their `source` and its clock.
+
+        `turns` is a length in seconds, or a table of `recording, start, end` with an optional
+        `turn` column of names. A segment goes to the turn in which it starts.
+        """
+        turns = self.windows(turns)
+        if "turn" not in turns:
+            number = (turns.groupby("recording").cumcount() + 1).astype(str)
+            turns = turns.assign(turn=turns["recording"] + "/" + number)
+        if (again := turns["turn"].duplicated()).any():
+            raise InputError(f"Turn names must differ; repeated: {listed(turns['turn'][again])}.")
+        bounds = turns[["recording", "turn", "start", "end"]].rename(columns={"start": "opens"})
+        pairs = self.traces.reset_index(names="row").merge(bounds, on="recording")
+        stops = pairs["start"] + pairs["length"] * self.step if self.spans is None else np.inf
+        pairs = pairs[(pairs["start"] < pairs["end"]) & (stops > pairs["opens"])]
+        table = pairs.assign(recording=pairs["turn"].astype(str))[self.traces.columns]
+        edges = pairs["opens"].to_numpy(), pairs["end"].to_numpy()
+        did = f"cut into {table['recording'].nunique()} turns"
+        return self._between(pairs["row"].to_numpy(), table, *edges, did)
+
+    def windows(self, spans: pd.DataFrame | float) -> pd.DataFrame:
+        """A checked table of `recording, start, end`; a number gives windows of that length."""
+        if not isinstance(spans, pd.DataFrame):
+            return windows.fixed(self.extents(), spans)
+        return windows.checked(spans, self.recordings)
+
+    def extents(self) -> pd.DataFrame:
+        """When each recording's ratings start and end."""
+        ends = self.traces["start"] + self.length * self.step
+        if self.spans is not None:
+            ends = self.spans[self.first + self.length - 1, 1]
+        by_recording = self.traces.assign(end=ends).groupby("recording", sort=False)
+        return by_recording.agg(start=("start", "min"), end=("end", "max")).reset_index()
+
+    def _between(
+        self, rows: np.ndarray, table: pd.DataFrame, opens: np.ndarray, ends: np.ndarray, did: str
+    ) -> "Ratings":
+        """The frames of `rows` from `opens` up to `ends`, timed by `table`'s starts."""
+        starts, kept = [], []
+        for row, start, *edges in zip(rows, table["start"], opens, ends, strict=True):
+            if self.spans is None:
+                edge = np.ceil((np.array(edges) - start) / self.step - 1e-6)
+                low, high = np.clip(edge, 0, self.length[row]).astype(int)
+                starts.append(round(start + low * self.step, 9))
+            else:
+                times = self.spans[self.frames(row), 0]
+                low, high = np.searchsorted(times, edges)
+                starts.append(times[min(low, len(times) - 1)])
+            kept.append(slice(self.first[row] + low, self.first[row] + high))
+        spans = None if self.spans is None else [self.spans[frames] for frames in kept]
+        return self.rebuilt(table.assign(start=starts), [self.values[f] for f in kept], spans, did)
+
+    def _require_grid(self, done: str) -> None:
+        if self.spans is not None:
+            raise InputError(f"Segment ratings cannot be {done}: each segment is one judgement.")
+
+    def describe(self) -> pd.DataFrame:
+        """One row for each trace: where it starts, its frames, gaps and range."""
+        missing = np.add.reduceat(np.isnan(self.values), self.first, dtype=np.int64)
+        low, high = self.extremes
+        table = self.traces.rename(columns={"length": "frames"})
+        return table.assign(missing=missing, lowest=low, highest=high, flat=self.flat)
+
+    def __repr__(self) -> str:
+        traces = self.describe()
+        if self.spans is None:
+            size = f"{len(self.values):,} frames at {self.rate:.6g} Hz"
+            size += f", {traces['missing'].sum():,} of them in gaps"
+        else:
+            size = f"{len(self.values):,} segments, median length {self.step:.3g} s"
+        lines = [
+            f"Ratings: {len(traces):,} traces, {size}",
+            f"  recordings ({len(self.recordings)}): {listed(self.recordings)}",
+            f"  raters ({len(self.raters)}): {listed(self.raters)}",
+        ]
+        for name in self.dimensions:
+            scale = "{:g} to {:g}".format(*self.scales[name])
+            scale = " < ".join(self.categories.get(name, [scale]))
+            lines.append(f"  {name}: {scale}" + ", relative within each trace" * self.relative)
+        for title, names in (
+            ("flat", traces.loc[self.flat, KEYS].to_numpy()),
+            ("empty", self.unrated),
+        ):
+            if len(names):
+                lines.append(f"  {title} traces ({len(names)}): {listed(map(' '.join, names), 3)}")
+        if self.history:
+            lines.append(f"  prepared: {'; '.join(self.history)}")
+        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"

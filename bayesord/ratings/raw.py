@@ -1,0 +1,52 @@
+"""A trace as a reader found it, before it is put on a grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass
+class RawTrace:
+    recording: str
+    rater: str
+    dimension: str
+    time: np.ndarray  # seconds, in any order
+    value: np.ndarray  # numbers with NaN for missing, or words with "" for missing
+    origin: str  # the file, for messages
+    rows: np.ndarray | None = None  # each sample's row in the file
+    end: np.ndarray | None = None  # for segments
+    source: str | None = None  # the recording that this one is a part of
+    scale: tuple[float, float] | None = None  # the file's own statement
+    held: bool = False  # a row is written only when the value changes
+    relative: bool = False
+    spare: Mapping[str, pd.Series] = field(default_factory=dict)  # unused columns, by row
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.recording, self.rater, self.dimension
+
+    def place(self, sample: int) -> str:
+        if self.rows is None:
+            return f"{self.origin}, at {self.time[sample]:g} s"
+        return f"{self.origin}, row {self.rows[sample]}"
+
+    def take(self, index: np.ndarray) -> "RawTrace":
+        return replace(
+            self,
+            time=self.time[index],
+            value=self.value[index],
+            rows=None if self.rows is None else self.rows[index],
+            end=None if self.end is None else self.end[index],
+        )
+
+    def separating_column(self, left: np.ndarray, right: np.ndarray) -> str | None:
+        """The unused column that best tells these pairs of clashing samples apart, if any."""
+        shares = {}
+        for name, column in self.spare.items() if self.rows is not None else ():
+            codes = pd.factorize(column.loc[self.rows])[0]
+            if codes.max() + 1 <= max(2, len(codes) // 2):
+                shares[name] = np.mean(codes[left] != codes[right])
+        best = max(shares, key=lambda name: shares[name], default=None)
+        return best if best is not None and shares[best] > 0.5 else None

@@ -1,0 +1,1 @@
+"""The Fit, and what is derived from it."""
