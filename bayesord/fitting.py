@@ -19,6 +19,7 @@ from bayesord.ratings import KEYS, Ratings
 from bayesord.results import estimates
 from bayesord.results.decoding import DECODERS, Decoder
 from bayesord.results.fit import Fit
+from bayesord.results.ordering import label_in_order
 from bayesord.results.states import keeps_categories, state_count, state_names
 
 if TYPE_CHECKING:
@@ -52,7 +53,10 @@ def _finished(
         "posterior" in parts
     )
     settings["versions"] = {name: version(name) for name in libraries}
-    state, probabilities = Decoder.of(ratings, parts).decode(settings.get("decoder", "marginal"))
+    if method == "paper":
+        state, probabilities = Decoder.of(ratings, parts).decode(settings["decoder"])
+    else:
+        parts, state, probabilities = label_in_order(ratings, parts)
     return Fit(method, ratings, names, settings, parts, state, probabilities)
 
 

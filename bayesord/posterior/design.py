@@ -20,8 +20,6 @@ from bayesord.ratings.names import categorical, in_order
 UNGROUPED = "(no group)"
 MOST_CELLS = 100_000_000
 USUAL_STAY = 15.0  # Seconds; the prior's centre.
-TETHER = 2.0  # In standard errors of a level whose frames are independent.
-LEAST_WOBBLE = 0.6  # Likewise. Less would make the two copies of a level hard to sample.
 
 
 def group_of_trace(ratings: Ratings, groups: Mapping[str, str] | None) -> pd.Series:
@@ -92,6 +90,8 @@ class Design:
         data, start = _level_arrays(ratings, fits, adjust, shared_sd, seed)
         sizes = {name: len(coords[name]) for name in (*members, "group")}
         _transition_arrays(fits, by_trace, sizes, data, start)
+        data |= _blocks(members["recording"], groups)
+        coords["block"] = list(range(len(data["block_size"])))
         data |= {name: array[order] for name, array in by_trace.items()}
         return cls(fits, coords, data, start, order, tuple(members), adjust, shared_sd)
 
@@ -119,13 +119,9 @@ def _level_arrays(
             for_sd = errors.count.sum(1, keepdims=True) if shared_sd else errors.count
             plain = {"mean": estimate.sd / np.sqrt(count), "log_sd": 1 / np.sqrt(2 * for_sd + 2)}
             for name, error in ("mean", errors.mean), ("log_sd", errors.log_sd[:, sds]):
-                wobble = np.sqrt(
-                    np.maximum(error**2 - plain[name] ** 2, (LEAST_WOBBLE * plain[name]) ** 2)
-                )
-                own |= {
-                    f"{name}_tether": (TETHER * plain[name], 1.0),
-                    f"{name}_wobble": (wobble, UNKNOWN),
-                }
+                # The likelihood and an equally firm tether leave half the plain variance.
+                wobble = np.sqrt(np.maximum(error, plain[name]) ** 2 - plain[name] ** 2 / 2)
+                own[f"{name}_tether"], own[f"{name}_wobble"] = (plain[name], 1.0), (wobble, UNKNOWN)
         present = pd.Index(ratings.raters).get_indexer(levels.sample.raters)
         rows.append({"pinned": population.pinned})
         for name, (values, typical) in own.items():
@@ -142,6 +138,13 @@ def _level_arrays(
     }
     start |= {f"population_{name}": values.mean(1) for name, values in start.items()}
     return data, start | {"seen_mean": mean, "seen_log_sd": log_sd}
+
+
+def _blocks(source: pd.Categorical, group: pd.Categorical) -> dict[str, np.ndarray]:
+    """The recordings of each group, with those whose turns span groups in a block of their own."""
+    by_source = pd.Series(group.codes).groupby(source.codes).agg(["min", "max"])
+    block = pd.factorize(by_source["min"].where(by_source["min"] == by_source["max"], -1))[0]
+    return {"block_of": block.astype(np.int64), "block_size": np.bincount(block) * 1.0}
 
 
 def usual_gap(states: int) -> float:
@@ -192,7 +195,7 @@ def _transition_arrays(
         shape = len(fits), sizes[name], -1
         due, came = totals(name, expected).reshape(shape), totals(name, made).reshape(shape)
         excess = (((came - due) ** 2 - due) / (1 + due) ** 2).sum((1, 2))
-        variance = np.clip(excess / (((due / (1 + due)) ** 2).sum((1, 2)) + 1), 0.02, 0.6)
+        variance = np.clip(excess / (((due / (1 + due)) ** 2).sum((1, 2)) + 1), 0.02, 1.5)
         information = (due + came) / 2 * variance[:, None, None]
         data[f"{name}_centring"] = information / (1 + information) * (sizes[name] > 2)
         start[f"{name}_scale"] = np.sqrt(variance)

@@ -116,6 +116,17 @@ def matrices(logits: Any, states: int) -> Any:
     return odds / odds.sum(-1, keepdims=True)
 
 
+def _with_fresh_means(effect: Any, scale: Any, data: Variables) -> Any:
+    """The same normal effects, with each block's mean drawn as a variable of its own.
+
+    The data say nothing about that mean, and moving it would take all the effects at once.
+    """
+    block, size = data["block_of"], data["block_size"][:, None]
+    fresh = pm.Normal("block_raw", dims=("dimension", "block", "move")) * scale / pt.sqrt(size)
+    mean = pt.zeros_like(fresh)[:, block].inc(effect) / size
+    return effect + (fresh - mean)[:, block]
+
+
 def _transitions(design: Design, data: Variables, priors: dict[str, Prior]) -> Any:
     """Each trace's matrix: logits of population + group + rater + recording (+ turn)."""
     states, moves = design.states, design.states * (design.states - 1)
@@ -130,6 +141,8 @@ def _transitions(design: Design, data: Variables, priors: dict[str, Prior]) -> A
             f"{name}_raw", 0, pt.exp(centring * log_scale), dims=("dimension", name, "move")
         )
         effects[name] = raw * pt.exp((1 - centring) * log_scale)
+        if name == "recording":
+            effects[name] = _with_fresh_means(effects[name], pt.exp(log_scale), data)
     departure = pt.add(
         *(_rows(effect, moves)[data[f"trace_{name}"]] for name, effect in effects.items())
     )

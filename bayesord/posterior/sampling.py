@@ -75,25 +75,27 @@ def sample(
 
     # Draws are kept here rather than by nutpie, which would also hold all of the tuning ones.
     thinning = -(-chains * draws * len(matrices) // MOST_LOG_LIKELIHOODS)
-    stored = [np.full((chains, draws, *example.shape), np.nan) for example in examples]
-    log_likelihood = np.empty((chains, -(-draws // thinning), len(matrices)), np.float32)
-    matrix_sums = np.zeros((chains, *matrices.shape))
-
-    slots = count()
+    books: dict[int, list[np.ndarray]] = {}
+    numbers = count()
 
     def recorder(*_: int) -> Callable[[np.ndarray], dict]:
-        # nutpie does not say which chain this is for, so each draw reports the slot it went to.
-        results, numbers, chain = of_position(functions.results), count(-tune), next(slots)
+        # nutpie does not say which chain this is for, so each draw reports the book it went in.
+        results, drawn, number = of_position(functions.results), count(-tune), next(numbers)
+        *stores, log_likelihood, matrix_sum = books[number] = [
+            *(np.empty((draws, *example.shape)) for example in examples),
+            np.empty((-(-draws // thinning), len(matrices)), np.float32),
+            np.zeros(matrices.shape),
+        ]
 
         def record(position: np.ndarray) -> dict[str, np.ndarray]:
-            if (draw := next(numbers)) >= 0:
+            if (draw := next(drawn)) >= 0:
                 *variables, each_trace, transition = results(position)
-                for store, variable in zip(stored, variables, strict=True):
-                    store[chain, draw] = variable
+                for store, variable in zip(stores, variables, strict=True):
+                    store[draw] = variable
                 if draw % thinning == 0:
-                    log_likelihood[chain, draw // thinning] = each_trace
-                matrix_sums[chain] += transition
-            return {"place": np.array([chain, draw], float)}
+                    log_likelihood[draw // thinning] = each_trace
+                matrix_sum[:] += transition
+            return {"place": np.array([number, draw], float)}
 
         return record
 
@@ -114,11 +116,12 @@ def sample(
     )
     place = trace["posterior"]["place"].to_numpy().astype(int)
     assert (place[..., 1] == np.arange(draws)).all(), "nutpie skipped or repeated a draw"
-    slot = place[:, 0, 0]
+    by_chain = (books.pop(number) for number in place[:, 0, 0])
+    *stored, log_likelihood, matrix_sums = map(np.stack, zip(*by_chain, strict=True))
 
     numbering = {"chain": np.arange(chains), "draw": np.arange(draws)}
     variables = {
-        name: (("chain", "draw", *model.named_vars_to_dims[name]), store[slot])
+        name: (("chain", "draw", *model.named_vars_to_dims[name]), store)
         for name, store in zip(kept(model), stored, strict=True)
     }
     used = {dim for dims, _ in variables.values() for dim in dims[2:]}
@@ -129,11 +132,11 @@ def sample(
         ),
         "sample_stats": trace["sample_stats"].to_dataset()[list(STATISTICS)].drop_attrs(),
         "log_likelihood": xr.Dataset(
-            {"rating": (("chain", "draw", "trace"), log_likelihood[slot][..., back])},
+            {"rating": (("chain", "draw", "trace"), log_likelihood[..., back])},
             numbering | {"draw": np.arange(0, draws, thinning), "trace": np.arange(len(back))},
         ),
         "effects": xr.Dataset(
-            {"trace_transition": (("trace", *MATRIX), matrix_sums[slot].mean(0)[back] / draws)}
+            {"trace_transition": (("trace", *MATRIX), matrix_sums.mean(0)[back] / draws)}
         ),
     }
 

@@ -37,7 +37,8 @@ class Decoder:
         model = model_of_trace(estimates, ratings)
         # Frames whose noise is correlated over n frames each count for 1 / sqrt(n).
         power = np.maximum(estimates["memory"].to_numpy() / ratings.step, 1) ** -0.5
-        return cls(ratings, draws, model, power[model])
+        sharpening = parts["decoding"]["sharpening"].to_numpy() if "decoding" in parts else 1
+        return cls(ratings, draws, model, power[model] * sharpening)
 
     def _piece(self, rows: slice, frames: slice) -> hmm.Traces:
         return hmm.Traces.packed(self.ratings.comparable[frames], self.ratings.length[rows])

@@ -27,6 +27,7 @@ from bayesord.results import (
     windowed,
 )
 from bayesord.results.decoding import Decoder
+from bayesord.results.ordering import label_in_order
 from bayesord.results.states import state_count
 
 type Windows = pd.DataFrame | float
@@ -177,7 +178,7 @@ class Fit:
     def predict(self, ratings: Ratings) -> Fit:
         """Label other recordings, by known raters or new ones, without refitting."""
         ratings, parts = prediction.extend(self, ratings)
-        state, probabilities = Decoder.of(ratings, parts).decode()
+        parts, state, probabilities = label_in_order(ratings, parts)
         names = {name: self.names[name] for name in ratings.dimensions}
         settings = self.settings | {"predicted": True}
         return Fit(self.method, ratings, names, settings, parts, state, probabilities)

@@ -1,0 +1,55 @@
+"""Labels that follow the ratings' order.
+
+An HMM's reluctance to change can leave a trace that hovers near a boundary with its lower
+stretch labelled higher. Such a trace is decoded again with more weight on its values.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from bayesord.ratings import Ratings
+from bayesord.results.decoding import Decoder
+
+MOST_WRONG = 0.05
+SHARPENING = 4.0
+
+
+def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
+    """The share of differently labelled pairs of frames in which the higher label has the lower value."""
+    lowest, highest = state.min(), state.max()
+    if lowest == highest:
+        return 0.0
+    wrong = pairs = 0
+    below = np.empty(0)
+    for label in range(max(lowest, 0), highest + 1):
+        own = np.sort(values[state == label])
+        wrong += np.searchsorted(own, below).sum()
+        pairs += len(own) * len(below)
+        below = np.concatenate([below, own])
+    return wrong / max(pairs, 1)
+
+
+def label_in_order(
+    ratings: Ratings, parts: dict[str, xr.Dataset]
+) -> tuple[dict[str, xr.Dataset], np.ndarray, np.ndarray]:
+    """The parts with each trace's `sharpening` added, then states and probabilities."""
+    decoder = Decoder.of(ratings, parts)
+    state, probabilities = decoder.decode()
+    sharpening = np.ones(len(decoder.power))
+    # Only with one SD is the order of the values also the order of their evidence. A posterior
+    # that needs no adjustment is exact, and is left so.
+    one_sd = (np.ptp(decoder.draws.sd[0], axis=1) == 0)[decoder.model]
+    rows = np.flatnonzero(one_sd & ((decoder.power < 1) | ("posterior" not in parts)))
+    for _ in range(24):
+        frames = [ratings.frames(row) for row in rows]
+        rows = rows[[wrong_way_round(ratings.values[f], state[f]) > MOST_WRONG for f in frames]]
+        if not len(rows):
+            break
+        sharpening[rows] *= SHARPENING
+        power = (decoder.power * sharpening)[rows]
+        again = replace(decoder, ratings=ratings.take(rows), model=decoder.model[rows], power=power)
+        index = np.r_[tuple(ratings.frames(row) for row in rows)]
+        state[index], probabilities[index] = again.decode()
+    return parts | {"decoding": xr.Dataset({"sharpening": ("trace", sharpening)})}, state, probabilities
