@@ -21,7 +21,7 @@ from bayesord.hmm.chains import restep
 from bayesord.ratings import Ratings
 
 STARTS = 8
-LEVEL_SPREAD = 0.5  # Of a rater's levels around the population's, on the common scale.
+LEVEL_SPREAD = 0.4  # Of a rater's levels around the population's, on the common scale.
 SEARCH_FRAMES = 500  # The search keeps at least this many frames of a usual rater.
 LEAST_ANCHOR = 0.01  # Frames.
 GRAIN = 2.0**-20

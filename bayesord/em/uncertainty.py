@@ -1,23 +1,23 @@
 """How far a rater's levels would move on other recordings.
 
 The HMM treats frames as independent given the states, and so thinks its levels several times
-surer than they are. Refitting with the recordings reweighted (the Bayesian bootstrap) makes no
-such assumption, and also sees a rival solution that nearly wins.
+surer than they are. Refitting on random halves of the recordings makes no such assumption: a
+half's estimate strays from the whole's about as far as the whole's does from the truth. Each
+refit has several starts, so a rival solution that nearly wins widens the error too.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from bayesord.em.levels import Levels, score
 from bayesord.em.population import in_pieces
-from bayesord.em.tied import fit_tied
+from bayesord.em.tied import earliest_best, fit_tied
 from bayesord.hmm import Traces, expectations
 
-REPLICATES = 96
-FEWEST_SOURCES = 8  # With fewer recordings, stretches of them are reweighted instead.
+REPLICATES = 64
+FEWEST_SOURCES = 5  # With fewer recordings, stretches of them are drawn instead.
 STRETCHES = 12
 BATCH = 20_000  # Traces refitted at once.
 UNKNOWN = 3.0  # An error that leaves a level to its prior.
@@ -32,7 +32,7 @@ class Errors(NamedTuple):
 
 
 def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
-    """Pieces of traces, each one's rater, and the unit that it is reweighted with."""
+    """Pieces of traces, each one's rater, and the unit that it is drawn with."""
     sample = levels.sample
     sources = pd.Series(sample.source).groupby(sample.rater).nunique().to_numpy()
     frames = np.bincount(sample.rater, sample.traces.length).astype(int)
@@ -50,7 +50,11 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
     best, anchor = levels.parameters, levels.anchor
     raters, states = best.mean.shape
     rival = levels.rival._replace(transition=best.transition)
-    weights = np.random.default_rng(seed).exponential(size=(REPLICATES, unit.max() + 1))
+    usual, wide = anchor.parameters.mean, np.maximum(best.sd, 1 / states)
+    shifted = (usual + shift / states * ~anchor.pinned for shift in (0, -2, 2))
+    starts = [best, rival, *(best._replace(mean=mean, sd=wide) for mean in shifted)]
+    # Left-out units keep a trace of weight, so that no rater is ever left with nothing.
+    weights = np.random.default_rng(seed).integers(0, 2, (REPLICATES, unit.max() + 1)) + 1e-3
     frames = np.bincount(rater, pieces.length)
 
     draws = []
@@ -58,22 +62,18 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
         weight = batch[:, unit]
         weight *= (frames / [np.bincount(rater, row * pieces.length) for row in weight])[:, rater]
         ends, scores = [], []
-        for start in (best, rival) if np.isfinite(levels.rival_margin).any() else (best,):
+        for start in starts:
             copies = start.take(np.tile(np.arange(raters), len(batch)))
             found = fit_tied(pieces, rater, copies, anchor, 1e-4, weight)
             mean, sd = (field.reshape(-1, raters, states) for field in found.parameters[:2])
             fit = found.totals.log_likelihood.reshape(-1, raters)
             ends.append(np.concatenate([mean, np.log(sd)], -1))
             scores.append(score(fit, mean, sd, anchor, levels.memory))
-        draws.append(np.where((scores[0] >= scores[-1])[..., None], ends[0], ends[-1]))
+        draws.append(np.take_along_axis(np.array(ends), earliest_best(np.array(scores))[None, ..., None], 0)[0])
     estimate = np.column_stack([best.mean, np.log(best.sd)])
     variance = ((np.concatenate(draws) - estimate) ** 2).mean(0)
 
-    # Few units give a variance that is too small and itself unsure, as in Student's t.
-    units = np.maximum(pd.Series(unit).groupby(rater).nunique().to_numpy(), 3)[:, None]
-    variance *= (units + 1) / (units - 1) * (stdtrit(units - 1, 0.95) / ndtri(0.95)) ** 2
-
-    # Reweighting cannot see the error of a level that only one unit visits.
+    # Halving cannot see the error of a level that only one unit visits.
     counts = expectations(pieces, best.take(rater)).count
     count = pd.DataFrame(counts).groupby(rater).sum().to_numpy()
     memory = levels.memory[:, None]

@@ -131,8 +131,9 @@ def _level_arrays(
 
     mean, log_sd = data["mean_estimate"], data["log_sd_estimate"]
     states = mean.shape[-1]
+    data["firmness"] = normalised(data["mean_wobble"] ** -2.0 if adjust else np.ones(mean.shape))
     start = {
-        "centre": (mean[..., (states - 1) // 2] + mean[..., states // 2]) / 2,
+        "centre": (data["firmness"] * mean).sum(-1),
         "log_gap": np.log(np.maximum(np.diff(mean), 0.05) / usual_gap(states)),
         "log_sd": log_sd,
     }

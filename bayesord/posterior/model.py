@@ -61,23 +61,26 @@ def _levels(design: Design, data: Variables, priors: dict[str, Prior]) -> tuple[
     steps = (np.arange(states) > np.arange(states - 1)[:, None]) * usual_gap(states)
     steps -= (steps[:, [(states - 1) // 2]] + steps[:, [states // 2]]) / 2
 
-    def pooled(name: str, scale: str, *dims: str) -> tuple[Any, Any]:
+    def pooled(name: str, scale: str, *dims: str, shift: Any = 0) -> tuple[Any, Any]:
         typical = priors[f"population_{name}"].variable(f"population_{name}", ("dimension", *dims))
         spread = pt.shape_padright(priors[scale].variable(scale, ("dimension",)), 1 + len(dims))
-        return typical, pm.Normal(name, typical[:, None], spread, dims=(*BY_RATER, *dims))
+        own = pm.Normal(name, typical[:, None] + shift, spread, dims=(*BY_RATER, *dims))
+        return typical, own - shift
 
-    def ordered(centre: Any, log_gap: Any) -> Any:
-        return centre[..., None] + (pt.exp(log_gap)[..., None] * steps).sum(-2)
+    def from_centre(log_gap: Any) -> Any:
+        return (pt.exp(log_gap)[..., None] * steps).sum(-2)
 
     def with_pins(mean: Any) -> Any:
         return pt.where(data["pinned"][:, None], data["mean_estimate"], mean)
 
-    typical_centre, centre = pooled("centre", "centre_scale")
     typical_gap, log_gap = pooled("log_gap", "gap_scale", "gap")
+    # What is sampled is the point of the scale that the data fix best, wherever the centre is.
+    to_firmest = (data["firmness"] * from_centre(log_gap)).sum(-1)
+    typical_centre, centre = pooled("centre", "centre_scale", shift=to_firmest)
     _, log_sd = pooled("log_sd", "sd_scale", "sd")
     middle = states // 2
     centre = pt.where(data["pinned"][:, None, middle], data["mean_estimate"][..., middle], centre)
-    mean = with_pins(ordered(centre, log_gap))
+    mean = with_pins(centre[..., None] + from_centre(log_gap))
 
     def spread_over_states(log_sd: Any) -> Any:
         fixed = data["pinned"].all(1)[:, None, None]
@@ -86,7 +89,7 @@ def _levels(design: Design, data: Variables, priors: dict[str, Prior]) -> tuple[
 
     offset, gain = data["offset"][..., None], data["gain"][..., None]
     pm.Deterministic(
-        "population_level", ordered(typical_centre, typical_gap), dims=("dimension", "state")
+        "population_level", typical_centre[:, None] + from_centre(typical_gap), dims=("dimension", "state")
     )
     pm.Deterministic("level_mean", offset + gain * mean, dims=(*BY_RATER, "state"))
     pm.Deterministic("level_sd", gain * spread_over_states(log_sd), dims=(*BY_RATER, "state"))
