@@ -60,7 +60,9 @@ def correlated_noise(rng, frames, sd, seconds, rate):
 def as_ratings(traces, rate):
     """Ratings and the true state of each frame, from {(recording, rater): (values, states)}."""
     table = pd.concat(
-        pd.DataFrame({"recording": recording, "rater": rater, "time": np.arange(len(v)) / rate, "value": v})
+        pd.DataFrame(
+            {"recording": recording, "rater": rater, "time": np.arange(len(v)) / rate, "value": v}
+        )
         for (recording, rater), (v, _) in traces.items()
     )
     ratings = bo.read_ratings(table)
@@ -70,7 +72,9 @@ def as_ratings(traces, rate):
 
 
 def show(title, rows, digits=3):
-    print(f"\n### {title}\n\n{pd.DataFrame(rows).round(digits).to_markdown(index=False)}", flush=True)
+    print(
+        f"\n### {title}\n\n{pd.DataFrame(rows).round(digits).to_markdown(index=False)}", flush=True
+    )
 
 
 def main(*studies):

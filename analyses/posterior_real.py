@@ -8,15 +8,31 @@ from common import DATA, MODELS, bo, case, green, main, show
 
 def convergence():
     ratings = case()
-    corpora = {"CASE, 4 raters": ratings.select(raters=ratings.raters[:4]), "CASE, 30 raters": ratings, "green": green()}
+    corpora = {
+        "CASE, 4 raters": ratings.select(raters=ratings.raters[:4]),
+        "CASE, 30 raters": ratings,
+        "green": green(),
+    }
     rows = []
     for corpus, data in corpora.items():
         for model, options in MODELS.items():
             for seed in (1, 2, 3) if model == "default" else (1,):
                 began = time.perf_counter()
-                value = bo.fit_posterior(data, seed=seed, **options).checks().set_index("check")["value"]
+                value = (
+                    bo.fit_posterior(data, seed=seed, **options)
+                    .checks()
+                    .set_index("check")["value"]
+                )
                 measures = value[["r_hat", "effective_sample_size", "divergences"]].to_dict()
-                rows.append({"corpus": corpus, "model": model, "seed": seed, **measures, "seconds": time.perf_counter() - began})
+                rows.append(
+                    {
+                        "corpus": corpus,
+                        "model": model,
+                        "seed": seed,
+                        **measures,
+                        "seconds": time.perf_counter() - began,
+                    }
+                )
     show("Convergence", rows)
 
 
@@ -30,7 +46,9 @@ def halves(splits=3):
         for split in range(splits if model == "default" else 1):
             dealt = rng.permutation(clips.recordings)
             one, other = (
-                bo.fit_posterior(clips.select(dealt[half::2]), seed=2 * split + half, **settings).tree["posterior"]["level_mean"]
+                bo.fit_posterior(
+                    clips.select(dealt[half::2]), seed=2 * split + half, **settings
+                ).tree["posterior"]["level_mean"]
                 for half in (0, 1)
             )
             lower, upper = (one - other).quantile([0.05, 0.95], ["chain", "draw"]).to_numpy()
@@ -38,7 +56,14 @@ def halves(splits=3):
         levels = bo.fit_posterior(ratings, **settings).levels()
         levels["apart"] = (levels["state"] == 0) | (levels["lower"] > levels["upper"].shift())
         apart = levels.groupby(["dimension", "rater"])["apart"].all().groupby("dimension").sum()
-        rows.append({"model": model, "covers zero": np.mean(covered), "each split": np.round(covered, 2), **apart.add_prefix("raters apart, ")})
+        rows.append(
+            {
+                "model": model,
+                "covers zero": np.mean(covered),
+                "each split": np.round(covered, 2),
+                **apart.add_prefix("raters apart, "),
+            }
+        )
     show("Halves of CASE", rows)
 
 
@@ -48,8 +73,12 @@ def random_groups(groupings=30):
         rng, differs = np.random.default_rng(1), []
         for seed in range(groupings):
             clips = ratings.select(raters=rng.choice(ratings.raters, 8, replace=False)).cut(38)
-            groups = {clip: "ab"[at % 2] for at, clip in enumerate(rng.permutation(clips.recordings))}
-            fit = bo.fit_posterior(clips, groups=groups, draws=250, tune=200, chains=2, seed=seed, **options)
+            groups = {
+                clip: "ab"[at % 2] for at, clip in enumerate(rng.permutation(clips.recordings))
+            }
+            fit = bo.fit_posterior(
+                clips, groups=groups, draws=250, tune=200, chains=2, seed=seed, **options
+            )
             cells = fit.compare_transitions("a", "b")
             differs.append(((cells["lower"] > 0) | (cells["upper"] < 0)).mean())
         rows.append({"model": model, "cells that differ at 90%": np.mean(differs)})
@@ -68,12 +97,17 @@ def rates():
     ratings, rows = case(), []
     ratings = ratings.select(raters=ratings.raters[:10])
     for model, options in MODELS.items():
-        fast, slow = (bo.fit_posterior(r, chains=2, **options) for r in (ratings, ratings.resample(5)))
+        fast, slow = (
+            bo.fit_posterior(r, chains=2, **options) for r in (ratings, ratings.resample(5))
+        )
         both = slow.labels().merge(fast.labels(), on=["recording", "rater", "dimension", "time"])
         row = {"model": model, "same labels": (both["state_x"] == both["state_y"]).mean()}
         for name in "levels", "transitions":
             a, b = (getattr(fit, name)().eval("upper - lower") for fit in (slow, fast))
-            row |= {f"{name}: mean width ratio": a.mean() / b.mean(), f"{name} within 15%": (abs(a / b - 1) <= 0.15).mean()}
+            row |= {
+                f"{name}: mean width ratio": a.mean() / b.mean(),
+                f"{name} within 15%": (abs(a / b - 1) <= 0.15).mean(),
+            }
         rows.append(row)
     show("5 Hz against 20 Hz, 10 raters of CASE", rows)
 

@@ -26,7 +26,10 @@ def coverage(corpora=30):
                 levels = [rater_levels(rng) for _ in range(4)]
                 ratings, states = as_ratings(
                     {
-                        (clip, rater): (own[path] + correlated_noise(rng, len(path), sd, seconds, rate), path)
+                        (clip, rater): (
+                            own[path] + correlated_noise(rng, len(path), sd, seconds, rate),
+                            path,
+                        )
                         for clip, path in enumerate(paths)
                         for rater, own in enumerate(levels)
                     },
@@ -34,7 +37,9 @@ def coverage(corpora=30):
                 )
                 fit = bo.fit_posterior(ratings, seed=seed, **QUICK, **options)
                 found = fit.levels()
-                covered += list((found["lower"] < np.ravel(levels)) & (np.ravel(levels) < found["upper"]))
+                covered += list(
+                    (found["lower"] < np.ravel(levels)) & (np.ravel(levels) < found["upper"])
+                )
                 probabilities.append(fit.probabilities)
                 truth.append(states)
             p, truth = np.concatenate(probabilities).astype(float), np.concatenate(truth)
@@ -71,7 +76,9 @@ def power(replicates=40):
                             path = chain(rng, odds / odds.sum(1, keepdims=True), 60)
                         traces[clip, rater] = own[path] + correlated_noise(rng, 60, 0.2, 3, 1), path
                 groups = {str(clip): "ab"[clip >= 30] for clip in range(60)}
-                fit = bo.fit_posterior(as_ratings(traces, 1)[0], groups=groups, seed=seed, **QUICK, **options)
+                fit = bo.fit_posterior(
+                    as_ratings(traces, 1)[0], groups=groups, seed=seed, **QUICK, **options
+                )
                 cell = fit.compare_transitions("a", "b").iloc[1]
                 found.append(cell["lower"] > 0 or cell["upper"] < 0)
             row[model] = np.mean(found)
@@ -82,7 +89,9 @@ def power(replicates=40):
 def unequal_recordings(corpora=8):
     """Calm recordings never reach High, and excited ones never Low. Two raters hear only one kind."""
     heard = [range(6), range(6, 12), range(8), range(4, 12), range(0, 12, 2), range(12)]
-    methods = {"em": bo.fit_em} | {m: lambda r, o=o: bo.fit_posterior(r, **QUICK, **o) for m, o in MODELS.items()}
+    methods = {"em": bo.fit_em} | {
+        m: lambda r, o=o: bo.fit_posterior(r, **QUICK, **o) for m, o in MODELS.items()
+    }
     rows = []
     for method, fit in methods.items():
         rng, right, calm_high = np.random.default_rng(3), [], []
@@ -99,7 +108,14 @@ def unequal_recordings(corpora=8):
             labels = fit(ratings).labels()
             right.append((labels["state"] == states).mean())
             calm_high.append((labels.query("rater == '0'")["state"] == 2).mean())
-        rows.append({"method": method, "labels right": np.mean(right), "worst corpus": min(right), "High for the calm rater": np.mean(calm_high)})
+        rows.append(
+            {
+                "method": method,
+                "labels right": np.mean(right),
+                "worst corpus": min(right),
+                "High for the calm rater": np.mean(calm_high),
+            }
+        )
     show("Raters with unequal recordings", rows)
 
 
@@ -111,38 +127,79 @@ def pooling(corpora=8):
         odds[:, range(3), range(3)] = 1
         truth = odds / odds.sum(-1, keepdims=True)
         paths = [chain(rng, matrix, 60) for matrix in truth]
-        ratings, _ = as_ratings({(0, r): (path + rng.normal(0, 0.2, 60), path) for r, path in enumerate(paths)}, 1)
-        fits = {model: [bo.fit_posterior(ratings, **QUICK, **options)] for model, options in MODELS.items()}
-        fits["separate fits"] = [bo.fit_em(ratings.select(raters=[rater])) for rater in ratings.raters]
+        ratings, _ = as_ratings(
+            {(0, r): (path + rng.normal(0, 0.2, 60), path) for r, path in enumerate(paths)}, 1
+        )
+        fits = {
+            model: [bo.fit_posterior(ratings, **QUICK, **options)]
+            for model, options in MODELS.items()
+        }
+        fits["separate fits"] = [
+            bo.fit_em(ratings.select(raters=[rater])) for rater in ratings.raters
+        ]
         for name, parts in fits.items():
             found = np.concatenate([fit.transitions()["probability"] for fit in parts])
             errors[name].append(found - truth.ravel())
-    show("Error in transition probabilities", [{"fit": name, "RMSE": np.sqrt(np.square(e).mean()), "MAE": np.abs(e).mean()} for name, e in errors.items()], 4)
+    show(
+        "Error in transition probabilities",
+        [
+            {"fit": name, "RMSE": np.sqrt(np.square(e).mean()), "MAE": np.abs(e).mean()}
+            for name, e in errors.items()
+        ],
+        4,
+    )
 
 
 def calibration(replicates=200):
     """Simulation-based calibration: the truth's rank among the draws should be uniform."""
     # Levels that mostly stand clear of the noise, as in ratings that are worth converting.
-    priors = {"population_log_sd": bo.Prior("Normal", mu=-1.3, sigma=0.3), "population_log_gap": bo.Prior("Normal", mu=0.0, sigma=0.3),
-              "population_logit": bo.Prior("Normal", mu=0.7, sigma=0.5), "group_scale": bo.Prior("Fixed", value=0.3)}
+    priors = {
+        "population_log_sd": bo.Prior("Normal", mu=-1.3, sigma=0.3),
+        "population_log_gap": bo.Prior("Normal", mu=0.0, sigma=0.3),
+        "population_logit": bo.Prior("Normal", mu=0.7, sigma=0.5),
+        "group_scale": bo.Prior("Fixed", value=0.3),
+    }
     options = {"adjust": False, "scaling": (0.0, 1.0), "priors": priors}
     rng = np.random.default_rng(5)
-    layout, _ = as_ratings({(c, r): (rng.normal(size=80), np.zeros(80)) for c in range(4) for r in range(3)}, 1)
+    layout, _ = as_ratings(
+        {(c, r): (rng.normal(size=80), np.zeros(80)) for c in range(4) for r in range(3)}, 1
+    )
     model = bo.build_model(layout, **options)
-    names = ["level_mean", "level_sd", "transition", "population_transition", "rater_scale", "recording_scale"]
-    *truths, values = pm.draw([model[name] for name in [*names, "rating"]], replicates, random_seed=5)
+    names = [
+        "level_mean",
+        "level_sd",
+        "transition",
+        "population_transition",
+        "rater_scale",
+        "recording_scale",
+    ]
+    *truths, values = pm.draw(
+        [model[name] for name in [*names, "rating"]], replicates, random_seed=5
+    )
     ranks = {name: [] for name in names}
     for replicate, drawn in enumerate(values):
         ratings = layout.rebuilt(layout.traces, list(drawn))
-        posterior = bo.fit_posterior(ratings, draws=495, tune=300, chains=2, seed=replicate, **options).tree["posterior"]
+        posterior = bo.fit_posterior(
+            ratings, draws=495, tune=300, chains=2, seed=replicate, **options
+        ).tree["posterior"]
         for name, truth in zip(names, truths, strict=True):
             thinned = posterior[name].to_numpy().reshape(990, -1)[::10]
             ranks[name].append((thinned < truth[replicate].ravel()).sum(0))
     rows = []
     for name, found in ranks.items():
         found = np.array(found)
-        p = np.array([chisquare(np.bincount(column // 10, minlength=10)).pvalue for column in found.T])
-        rows.append({"variable": name, "elements": len(p), "in the 90% interval": ((found >= 5) & (found < 95)).mean(), "smallest p": p.min(), "times elements": min(p.min() * len(p), 1)})
+        p = np.array(
+            [chisquare(np.bincount(column // 10, minlength=10)).pvalue for column in found.T]
+        )
+        rows.append(
+            {
+                "variable": name,
+                "elements": len(p),
+                "in the 90% interval": ((found >= 5) & (found < 95)).mean(),
+                "smallest p": p.min(),
+                "times elements": min(p.min() * len(p), 1),
+            }
+        )
     show(f"Ranks over {replicates} replicates, chi-square test on ten bins", rows)
 
 

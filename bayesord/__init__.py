@@ -11,7 +11,7 @@ _HOMES = {
     "io.reading": ["read_ratings"],
     "io.side_tables": ["read_groups"],
     "io.writing": ["write_table"],
-    "measures.evaluation": ["evaluate"],
+    "measures.evaluation": ["evaluate", "evaluate_turns"],
     "posterior.distribution": ["HiddenMarkov"],
     "posterior.priors": ["Prior", "default_priors"],
     "ratings.lag": ["estimate_lag"],

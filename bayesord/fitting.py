@@ -167,11 +167,11 @@ def _design(
     scaling: tuple[float, float] | None,
     seed: int,
 ) -> "Design":
-    from bayesord.posterior.design import Design, group_of_trace
+    from bayesord.posterior.design import Design
 
     require_choice("sd", sd, ["shared", "state"])
     require_positive("The step", 1.0 if step is None else step)
-    group = group_of_trace(ratings, groups)
+    group = ratings.groups(groups)
     fits = _levels(ratings, states, STARTS, seed, step or 1.0)
     if sd == "state":
         fits = {name: levels.with_own_sds() for name, levels in fits.items()}
@@ -242,11 +242,8 @@ def fit_posterior(
     models = estimates.rater_models(design.fits)
     for name in estimates.PARAMETERS:
         models[name].values = estimates.draws_of(parts["posterior"], models, name).mean(0)
-    if adjust:
-        # Labels are on the input's grid, so the noise's memory is measured there too.
-        models["memory"].values = estimates.memory_of(ratings, models)
-    else:
-        models["memory"].values[:] = 0
+    # Labels are on the input's grid, so the noise's memory is measured there too.
+    models["memory"] = "model", estimates.memory_of(ratings, models) * adjust
     parts |= {"estimates": models, "population": estimates.populations_dataset(design.fits)}
     fit = _finished(
         "posterior",

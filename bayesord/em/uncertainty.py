@@ -69,7 +69,11 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
             fit = found.totals.log_likelihood.reshape(-1, raters)
             ends.append(np.concatenate([mean, np.log(sd)], -1))
             scores.append(score(fit, mean, sd, anchor, levels.memory))
-        draws.append(np.take_along_axis(np.array(ends), earliest_best(np.array(scores))[None, ..., None], 0)[0])
+        draws.append(
+            np.take_along_axis(np.array(ends), earliest_best(np.array(scores))[None, ..., None], 0)[
+                0
+            ]
+        )
     estimate = np.column_stack([best.mean, np.log(best.sd)])
     variance = ((np.concatenate(draws) - estimate) ** 2).mean(0)
 

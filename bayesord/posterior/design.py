@@ -3,7 +3,6 @@
 All of them become pm.Data, so that one compiled graph serves any corpus.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,30 +10,14 @@ import pandas as pd
 
 from bayesord.em.levels import Levels
 from bayesord.em.uncertainty import UNKNOWN, standard_errors
-from bayesord.errors import InputError, listed
+from bayesord.errors import InputError
 from bayesord.hmm import expectations
 from bayesord.hmm.chains import normalised
 from bayesord.ratings import Ratings
-from bayesord.ratings.names import categorical, in_order
+from bayesord.ratings.names import categorical
 
-UNGROUPED = "(no group)"
 MOST_CELLS = 100_000_000
 USUAL_STAY = 15.0  # Seconds; the prior's centre.
-
-
-def group_of_trace(ratings: Ratings, groups: Mapping[str, str] | None) -> pd.Series:
-    """By the recording's name, or else its source's."""
-    named = {str(recording): str(group) for recording, group in (groups or {}).items()}
-    group = ratings.traces["recording"].map(named).astype(object)
-    group = group.fillna(ratings.traces["source"].map(named))
-    if unused := in_order(set(named.values()) - set(group.dropna())):
-        missing = [name for name, group in named.items() if group in unused]
-        if group.nunique() < 2:
-            raise InputError(
-                f"The groups name recordings that were not rated: {listed(missing)}. "
-                f"The ratings have: {listed(ratings.recordings)}."
-            )
-    return group.fillna(UNGROUPED).astype(str)
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,9 @@ def _levels(design: Design, data: Variables, priors: dict[str, Prior]) -> tuple[
 
     offset, gain = data["offset"][..., None], data["gain"][..., None]
     pm.Deterministic(
-        "population_level", typical_centre[:, None] + from_centre(typical_gap), dims=("dimension", "state")
+        "population_level",
+        typical_centre[:, None] + from_centre(typical_gap),
+        dims=("dimension", "state"),
     )
     pm.Deterministic("level_mean", offset + gain * mean, dims=(*BY_RATER, "state"))
     pm.Deterministic("level_sd", gain * spread_over_states(log_sd), dims=(*BY_RATER, "state"))

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError
-from bayesord.ratings.ratings import KEYS, Panel, Ratings
+from bayesord.ratings.panel import Panel
+from bayesord.ratings.ratings import KEYS, Ratings
 
 MOST_SUBSETS = 200_000  # Past this, swaps improve a greedy choice.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ import pandas as pd
 from bayesord.errors import InputError, listed, require_choice, require_positive
 from bayesord.ratings import windows
 from bayesord.ratings.names import categorical, in_order
+from bayesord.ratings.panel import Panel, grid_slots, segment_slots
 
 KEYS = ["recording", "rater", "dimension"]
+UNGROUPED = "(no group)"
 MOST_FRAMES = 200_000_000
 
 
@@ -24,21 +26,6 @@ def require_room(frames: float) -> None:
             f"These ratings would take {frames:,.0f} frames; the limit is {MOST_FRAMES:,}. "
             "Check the time stamps, use a lower rate, or convert one dimension at a time."
         )
-
-
-class Panel(NamedTuple):
-    """All raters of one recording and dimension, aligned in time."""
-
-    recording: str
-    dimension: str
-    traces: np.ndarray  # (raters,) rows of Ratings.traces
-    time: np.ndarray  # (slots,)
-    end: np.ndarray  # (slots,)
-    frame: np.ndarray  # (raters, slots) index into Ratings.values; -1 where unrated
-
-    def gather(self, by_frame: np.ndarray) -> np.ndarray:
-        """(raters, slots) of a quantity known for each frame, NaN where unrated."""
-        return np.where(self.frame >= 0, by_frame[self.frame], np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +52,10 @@ class Ratings:
     @cached_property
     def length(self) -> np.ndarray:
         return np.array(self.traces["length"], np.int64)
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        return self.traces["start"].to_numpy(float)
 
     @cached_property
     def first(self) -> np.ndarray:
@@ -145,7 +136,7 @@ class Ratings:
         index = np.arange(*frames.indices(len(self.values)))
         trace = self.trace_of(frames)
         elapsed = (index - self.first[trace]) * self.step
-        return np.round(self.traces["start"].to_numpy()[trace] + elapsed, 9)
+        return np.round(self.start[trace] + elapsed, 9)
 
     def trace_of(self, frames: slice = slice(None)) -> np.ndarray:
         """For each frame, its row of `traces`."""
@@ -166,31 +157,41 @@ class Ratings:
         missing = np.isnan(columns["value"])
         return table[~missing] if missing.any() else table
 
+    def groups(self, groups: Mapping[str, str] | None) -> pd.Series:
+        """Each trace's group, by its recording's name or else its source's."""
+        named = {str(recording): str(group) for recording, group in (groups or {}).items()}
+        group = self.traces["recording"].map(named).astype(object)
+        group = group.fillna(self.traces["source"].map(named))
+        unknown = in_order(set(named) - {*self.traces["recording"], *self.traces["source"]})
+        # A list may cover a larger corpus. But spare names beside ungrouped recordings are typos.
+        if unknown and group.isna().any():
+            raise InputError(
+                f"The groups name recordings that were not rated ({listed(unknown)}), while these "
+                f"have no group: {listed(self.traces['recording'][group.isna()].unique())}. "
+                "Correct or remove those names."
+            )
+        return group.fillna(UNGROUPED).astype(str)
+
     def panels(self) -> Iterator[Panel]:
-        """Each recording and dimension in turn. Segments are split at every rater's boundaries."""
+        """Each recording and dimension in turn."""
         panel = self.codes("dimension") * len(self.recordings) + self.codes("recording")
-        names = self.traces[["recording", "dimension"]].to_numpy()
-        starts = self.traces["start"].to_numpy()
-        for rows in np.split(np.arange(len(panel)), np.flatnonzero(np.diff(panel)) + 1):
-            if self.spans is None:
-                origin = starts[rows].min()
-                offsets = np.rint((starts[rows] - origin) / self.step).astype(int)
-                slots = (offsets + self.length[rows]).max()
-                edges = np.round(origin + np.arange(slots + 1) * self.step, 9)
-                frame = np.full((len(rows), slots), -1)
-                for line, row, offset in zip(frame, rows, offsets, strict=True):
-                    own = self.frames(row)
-                    line[offset : offset + self.length[row]] = np.arange(own.start, own.stop)
-            else:
-                edges = np.unique(self.spans[self.first[rows[0]] : self.frames(rows[-1]).stop])
-                frame = np.full((len(rows), len(edges) - 1), -1)
-                for line, row in zip(frame, rows, strict=True):
-                    spans = self.spans[self.frames(row)]
-                    latest = np.searchsorted(spans[:, 0], edges[:-1], "right") - 1
-                    covered = (latest >= 0) & (edges[:-1] < spans[latest, 1])
-                    line[covered] = self.first[row] + latest[covered]
-            frame[np.isnan(self.values[frame])] = -1
-            yield Panel(*names[rows[0]], rows, edges[:-1], edges[1:], frame)
+        return map(self.panel, np.split(np.arange(len(panel)), np.flatnonzero(np.diff(panel)) + 1))
+
+    def panel(self, rows: np.ndarray) -> Panel:
+        """The traces of one recording and dimension. Segments are split at all their boundaries."""
+        if self.spans is None:
+            edges, frame = grid_slots(
+                self.start[rows], self.first[rows], self.length[rows], self.step
+            )
+        else:
+            edges, frame = segment_slots(self.spans, self.first[rows], self.length[rows])
+        frame[np.isnan(self.values[frame])] = -1
+        recording, dimension = self._panel_names[rows[0]]
+        return Panel(recording, dimension, rows, edges[:-1], edges[1:], frame)
+
+    @cached_property
+    def _panel_names(self) -> np.ndarray:
+        return self.traces[["recording", "dimension"]].to_numpy()
 
     def rebuilt(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from bayesord.results.tables import at_step, interval, long_table
 
 if TYPE_CHECKING:
     from bayesord.results.fit import Fit
+
+MOST_PAIRED = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +44,17 @@ class Comparison:
             for name, title in titles.items()
         )
         return "\n\n".join([f"{self.first} minus {self.second}", *tables])
+
+
+def group_pairs(fit: Fit) -> list[tuple[str, str]]:
+    """Every two named groups, the largest groups first."""
+    if "posterior" not in fit.parts:
+        return []
+    sizes = Counter(fit.settings["groups"].values())
+    names = [name for name, _ in sizes.most_common() if name in fit.parts["posterior"]["group"]]
+    return [
+        (first, second) for at, second in enumerate(names[:MOST_PAIRED]) for first in names[:at]
+    ]
 
 
 def compare(

@@ -175,6 +175,10 @@ class Fit:
         """Ratings like these, simulated from the posterior at the model's step."""
         return predictive.replicated_ratings(self, draws, seed)
 
+    def predictive_tree(self, draws: int = 30, seed: int = 0) -> xr.DataTree:
+        """Such ratings beside the real ones, with a variable for each dimension, for ArviZ."""
+        return predictive.as_tree(self, draws, seed)
+
     def predict(self, ratings: Ratings) -> Fit:
         """Label other recordings, by known raters or new ones, without refitting."""
         ratings, parts = prediction.extend(self, ratings)

@@ -52,4 +52,8 @@ def label_in_order(
         again = replace(decoder, ratings=ratings.take(rows), model=decoder.model[rows], power=power)
         index = np.r_[tuple(ratings.frames(row) for row in rows)]
         state[index], probabilities[index] = again.decode()
-    return parts | {"decoding": xr.Dataset({"sharpening": ("trace", sharpening)})}, state, probabilities
+    return (
+        parts | {"decoding": xr.Dataset({"sharpening": ("trace", sharpening)})},
+        state,
+        probabilities,
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import xarray as xr
 
 from bayesord import hmm
 from bayesord.em.sample import Sample
@@ -52,3 +53,21 @@ def replicated_ratings(fit: Fit, draws: int, seed: int) -> Iterator[Ratings]:
     seen, rng = at_model_step(fit.ratings, fit.step), np.random.default_rng(seed)
     values = (hmm.draw_traces(seen.length, models, rng)[1] for models in trace_models(fit, draws))
     return (replace(seen, values=np.where(np.isnan(seen.values), np.nan, new)) for new in values)
+
+
+def as_tree(fit: Fit, draws: int, seed: int) -> xr.DataTree:
+    made = np.array([ratings.values for ratings in replicated_ratings(fit, draws, seed)])
+    seen, observed, simulated = at_model_step(fit.ratings, fit.step), {}, {}
+    for number, dimension in enumerate(seen.dimensions):
+        frames = seen.dimension_rows(dimension)[1]
+        rated = frames.start + np.flatnonzero(~np.isnan(seen.values[frames]))
+        name, axis = dimension.replace("/", "_"), f"step_{number}"
+        observed[name] = axis, seen.values[rated]
+        simulated[name] = ("chain", "draw", axis), made[None, :, rated]
+    numbering = {"chain": [0], "draw": np.arange(draws)}
+    return xr.DataTree.from_dict(
+        {
+            "observed_data": xr.Dataset(observed),
+            "posterior_predictive": xr.Dataset(simulated, numbering),
+        }
+    )

@@ -126,7 +126,9 @@ def status(fit: Fit) -> pd.DataFrame:
     table.loc[ratings.flat, "status"] = "flat trace, one label; " + table["status"]
     if "decoding" in fit.parts:
         sharpened = fit.parts["decoding"]["sharpening"].to_numpy() > 1
-        table.loc[sharpened, "status"] = table["status"] + "; decoded more sharply to keep the ratings' order"
+        table.loc[sharpened, "status"] = (
+            table["status"] + "; decoded more sharply to keep the ratings' order"
+        )
     empty = pd.DataFrame(list(ratings.unrated), columns=KEYS)
     empty = empty.assign(status="no ratings, no labels", stopped="not run", iterations=0)
     return pd.concat([table, empty], ignore_index=True) if len(empty) else table

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.ratings import KEYS
-from bayesord.ratings.ratings import Panel
+from bayesord.ratings.panel import Panel
 from bayesord.results.tables import entropy, label_columns
 
 if TYPE_CHECKING:

@@ -1,0 +1,5 @@
+import sys
+
+from bayesord.cli import main
+
+sys.exit(main())

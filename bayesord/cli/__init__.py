@@ -1,0 +1,27 @@
+"""The command line: parse, call the API, print."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from bayesord.cli.options import parser
+from bayesord.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        import bayesord as bo
+        from bayesord.cli import commands
+
+        bo.set_threads(options.threads)
+        # The summary lists failed checks, so their warning would only repeat it.
+        with warnings.catch_warnings(action="ignore", category=bo.CheckWarning):
+            getattr(commands, options.command)(options)
+    except (InputError, ModuleNotFoundError) as error:
+        print(f"bayesord: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("bayesord: interrupted; earlier output is unchanged.", file=sys.stderr)
+        return 130
+    return 0

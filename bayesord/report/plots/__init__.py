@@ -1,0 +1,42 @@
+"""Every picture in the report, as a function that returns a matplotlib Figure."""
+
+from bayesord.report.plots.measures import comparison_matrices, measures
+from bayesord.report.plots.parameters import (
+    densities,
+    differences,
+    dwell_times,
+    levels,
+    transitions,
+)
+from bayesord.report.plots.sampler import energy, predictive, rank, sampler_trace
+from bayesord.report.plots.segments import (
+    heat_map,
+    histogram,
+    lengths,
+    predictions,
+    timeline,
+    violins,
+)
+from bayesord.report.plots.traces import consensus, traces
+
+__all__ = [
+    "comparison_matrices",
+    "consensus",
+    "densities",
+    "differences",
+    "dwell_times",
+    "energy",
+    "heat_map",
+    "histogram",
+    "lengths",
+    "levels",
+    "measures",
+    "predictions",
+    "predictive",
+    "rank",
+    "sampler_trace",
+    "timeline",
+    "traces",
+    "transitions",
+    "violins",
+]

@@ -1,0 +1,251 @@
+"""Levels, emission densities, transitions, dwell times and differences between groups."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from bayesord.hmm.chains import dwell_steps
+from bayesord.report.plots.style import (
+    GREY,
+    INK,
+    PALETTE,
+    chosen_dimension,
+    colours,
+    grid,
+    name_rows,
+    rating_label,
+    short,
+    state_legend,
+    styled,
+)
+from bayesord.results.estimates import model_keys, model_of_trace
+from bayesord.results.fit import Fit
+from bayesord.results.tables import at_step, interval, parameter_draws
+
+MOST_RATERS = 100
+LONGEST_STAY = 1e5  # Seconds. A state that is never left would have no place on the axis.
+
+
+def _models_by_rater(fit: Fit, dimension: str) -> dict[str, np.ndarray]:
+    keys = model_keys(fit.parts["estimates"])
+    rows = keys[keys["dimension"] == dimension].groupby("rater").groups
+    return dict(
+        [(name, np.array(rows[name])) for name in fit.ratings.raters if name in rows][:MOST_RATERS]
+    )
+
+
+def level_bars(fit: Fit) -> str:
+    """What the bars in `levels` show."""
+    return {
+        "posterior": "90% intervals",
+        "paper": "the middle 90% of a rater's traces",
+        "em": "one SD either side",
+    }[fit.method]
+
+
+@styled
+def levels(fit: Fit, dimension: str | None = None) -> Figure:
+    """All raters' levels side by side."""
+    dimension = chosen_dimension(fit.ratings, dimension)
+    raters, names = _models_by_rater(fit, dimension), fit.names[dimension]
+    mean, sd = (parameter_draws(fit, name) for name in ("level_mean", "level_sd"))
+    bars = []
+    for rows in raters.values():
+        own = mean[:, rows].reshape(-1, fit.states)
+        ends = (
+            own[0] + np.outer([-1, 1], sd[0, rows[0]])
+            if fit.method == "em"
+            else interval(own, 0.9).values()
+        )
+        bars.append([np.median(own, axis=0), *ends])
+    centre, lower, upper = np.transpose(bars, (1, 2, 0))
+    figure, ((axes,),) = grid(1, 1, 1.3 + 0.22 * len(raters), 5.5)
+    for k, colour in enumerate(colours(len(names))):
+        y = np.arange(len(raters)) + 0.16 * (k % 2 - 0.5)
+        axes.hlines(y, lower[k], upper[k], color=colour, lw=1.6)
+        axes.plot(centre[k], y, "o", color=colour, ms=4.5)
+    name_rows(axes, list(raters))
+    axes.set(xlabel=rating_label(fit.ratings, dimension), title=f"Levels, with {level_bars(fit)}")
+    state_legend(figure, names)
+    return figure
+
+
+@styled
+def densities(fit: Fit, dimension: str | None = None) -> Figure:
+    """Each rater's emission densities, weighted by use, over the histogram of their ratings."""
+    ratings, dimension = fit.ratings, chosen_dimension(fit.ratings, dimension)
+    raters, names, estimates = (
+        _models_by_rater(fit, dimension),
+        fit.names[dimension],
+        fit.parts["estimates"],
+    )
+    model, (low, high) = model_of_trace(estimates, ratings), ratings.comparable_scale(dimension)
+    width = (high - low) / 40 or 0.025
+    edges, x = (
+        low + width * (np.arange(42) - 0.5),
+        np.linspace(low - 2 * width, low + 42 * width, 220),
+    )
+    figure, ((axes,),) = grid(1, 1, 1.3 + 0.22 * len(raters) + 0.2 * min(len(raters), 6), 5.5)
+    for row, models in enumerate(raters.values()):
+        traces = np.flatnonzero(np.isin(model, models))
+        traces = traces[:: len(traces) // 200 + 1]
+        own = [ratings.frames(trace) for trace in traces]
+        counts = sum(
+            np.histogram(ratings.comparable[frames], 41, (edges[0], edges[-1]))[0] for frames in own
+        )
+        used = np.array(
+            [np.bincount(fit.state[frames] + 1, minlength=fit.states + 1)[1:] for frames in own]
+        )
+        mean, sd = (
+            estimates[name].to_numpy()[model[traces], :, None]
+            for name in ("level_mean", "level_sd")
+        )
+        sd = np.maximum(sd, width / 2)  # A narrower density would fall between the points drawn.
+        curves = (
+            used[..., None]
+            * width
+            * np.exp(-0.5 * ((x - mean) / sd) ** 2)
+            / (sd * np.sqrt(2 * np.pi))
+        ).sum(0)
+        # A resting stick makes one tall bar, which is cut so that the rest stays visible.
+        top = max(min(np.max(counts), 1.5 * curves.max()), curves.max())
+        axes.stairs(
+            row + 0.4 - 0.9 * np.minimum(counts / top, 1),
+            edges,
+            baseline=row + 0.4,
+            fill=True,
+            color="#d0d0d0",
+        )
+        for curve, colour in zip(curves, colours(len(names)), strict=False):
+            axes.plot(
+                x,
+                np.where(curve > 0.005 * top, row + 0.4 - 0.9 * curve / top, np.nan),
+                color=colour,
+                lw=1.1,
+            )
+    name_rows(axes, list(raters))
+    axes.set(xlabel=rating_label(ratings, dimension), title="Emission densities over the ratings")
+    state_legend(figure, names)
+    return figure
+
+
+@styled
+def transitions(
+    fit: Fit, dimension: str | None = None, rater: str | None = None, step: float | None = None
+) -> Figure:
+    """A rater's transition matrix, or the mean over raters, for `step` seconds (default 1, or one segment)."""
+    dimension = chosen_dimension(fit.ratings, dimension)
+    names, segments = [*map(short, fit.names[dimension])], fit.ratings.spans is not None
+    keys = model_keys(fit.parts["estimates"])
+    if rater is not None:
+        fit.ratings.select(raters=[rater], dimensions=[dimension])
+    rows = (keys["dimension"] == dimension) & ((keys["rater"] == rater) | (rater is None))
+    matrices, step = at_step(
+        fit,
+        fit.parts["estimates"]["transition"].to_numpy()[rows],
+        step or (None if segments else max(1.0, fit.step)),
+    )
+    matrix = matrices.mean(0)[: len(names), : len(names)]
+    side = max(3.4, 1.3 + 0.55 * len(names))
+    figure, ((axes,),) = grid(1, 1, side, side + 1.1)
+    axes.pcolormesh(
+        *[np.arange(len(names))] * 2,
+        np.sqrt(matrix),
+        cmap=PALETTE,
+        vmin=0,
+        vmax=1,
+        shading="nearest",
+    )
+    for (i, j), probability in np.ndenumerate(matrix):
+        axes.text(
+            j,
+            i,
+            f"{probability:.3f}",
+            ha="center",
+            va="center",
+            color=INK if probability > 0.3 else "white",
+        )
+    slanted = sum(map(len, names)) > 28
+    axes.set_xticks(
+        range(len(names)), names, rotation=35 * slanted, ha="right" if slanted else "center"
+    )
+    name_rows(axes, names)
+    axes.set(
+        xlabel="To",
+        ylabel="From",
+        title=f"{short(dimension)}: chance within {'one segment' if segments else f'{step:g} s'}",
+    )
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+@styled
+def dwell_times(fit: Fit, dimension: str | None = None) -> Figure:
+    """The mean stay in each state: a dot for each rater, and a bar at their median."""
+    dimension = chosen_dimension(fit.ratings, dimension)
+    names = fit.names[dimension]
+    seconds = np.minimum(
+        dwell_steps(fit.parts["estimates"]["transition"].to_numpy()) * fit.step, LONGEST_STAY
+    )
+    by_rater = np.array(
+        [np.median(seconds[rows], axis=0) for rows in _models_by_rater(fit, dimension).values()]
+    )
+    figure, ((axes,),) = grid(1, 1, 3.4, 4.5)
+    for k, colour in enumerate(colours(len(names))):
+        axes.plot(
+            by_rater[:, k],
+            k + np.linspace(-0.2, 0.2, len(by_rater)),
+            "o",
+            color=colour,
+            ms=4,
+            alpha=0.8,
+        )
+        axes.vlines(np.median(by_rater[:, k]), k - 0.32, k + 0.32, color=INK)
+    name_rows(axes, names)
+    shown = by_rater[:, : len(names)]
+    axes.set(
+        xscale="log",
+        xlim=(shown.min() / 1.7, shown.max() * 1.7),
+        xlabel="Mean stay (s)",
+        title=f"{short(dimension)}: dwell times",
+    )
+    axes.xaxis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if shown.max() < 100 * shown.min() else (1,))
+    )
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    return figure
+
+
+@styled
+def differences(
+    fit: Fit, first: str, second: str | None = None, by: str = "group", prob: float = 0.9
+) -> Figure:
+    """Each move's difference in probability. Intervals that exclude zero are dark."""
+    comparison = fit.compare(first, second, by, prob)
+    moves = dict(
+        list(
+            comparison.transitions.query("from_state != to_state").groupby("dimension", sort=False)
+        )
+    )
+    figure, axes = grid(1, max(len(moves), 1), 1.3 + 0.22 * fit.states * (fit.states - 1))
+    for plot, (dimension, cells) in zip(axes[0], moves.items(), strict=False):
+        names, y = fit.names[dimension], np.arange(len(cells))
+        colour = np.where((cells["lower"] > 0) | (cells["upper"] < 0), colours(2)[0], GREY)
+        plot.axvline(0, color=INK, lw=0.6)
+        plot.hlines(y, cells["lower"], cells["upper"], colors=colour, lw=2)
+        plot.scatter(cells["difference"], y, c=colour, s=20, zorder=3)
+        name_rows(
+            plot,
+            [
+                f"{names[i]} \u2192 {names[j]}"
+                for i, j in cells[["from_state", "to_state"]].to_numpy()
+            ],
+        )
+        plot.locator_params("x", nbins=5)
+        plot.set(title=short(dimension), xlabel=f"Difference in chance within {fit.step:g} s")
+    figure.suptitle(
+        f"{short(comparison.first)} minus {short(comparison.second)}, with {prob:.0%} intervals",
+        fontsize=10,
+    )
+    return figure

@@ -1,0 +1,157 @@
+"""The report's answer and its methods paragraph, in plain sentences drawn from a fit."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from bayesord.errors import listed
+from bayesord.ratings.raters import screen_raters
+from bayesord.results.comparisons import Comparison
+from bayesord.results.fit import Fit
+from bayesord.results.summary import counted
+
+BLOCKING = ("r_hat", "effective_sample_size", "divergences")
+RATER_FAULTS = {
+    "overlapping_states": "neighbouring levels overlap",
+    "rival_mode": "another set of levels fits nearly as well",
+    "rater_apart": "levels sit apart from the others'",
+}
+USUAL_ALPHA = 0.667  # Krippendorff's lowest value for tentative conclusions.
+CITATION = (
+    "J. Wu, T. Dang, V. Sethu and E. Ambikairajah, \u201cFrom Interval to Ordinal: A HMM based "
+    "Approach for Emotion Label Conversion\u201d"
+)
+
+
+def verdict(fit: Fit, statistics: pd.DataFrame) -> tuple[str, str, list[str]]:
+    """Whether the labels can be used: a tone, a headline and its reasons."""
+    failed = fit.checks().query("not passed")
+    alphas = statistics.query("of == 'labels' and statistic == 'ordinal alpha'")
+    reasons = []
+    for row in alphas.itertuples():
+        if row.reason:
+            reasons.append(f"Agreement on {row.dimension} is undefined: {row.reason}.")
+        else:
+            degree = (
+                "well"
+                if row.value >= 0.8
+                else "fairly well"
+                if row.value >= USUAL_ALPHA
+                else "weakly"
+            )
+            reasons.append(
+                f"Raters agree {degree} on {row.dimension} (ordinal alpha {row.value:.2f})."
+            )
+    general = failed[failed["raters"].map(len) == 0]
+    reasons += [f"{check.message} {check.advice}" for check in general.itertuples()]
+    if fit.method == "paper":
+        reasons.append(
+            "This method splits every trace into all the states, so a label means something only within its own trace."
+        )
+    if failed["check"].isin(BLOCKING).any():
+        return "stop", "Not yet: the sampler has not converged.", reasons
+    if fit.ratings.flat.all():
+        return "stop", "No: every trace is flat.", reasons
+    if (alphas["value"] < USUAL_ALPHA).any():
+        return "care", "With care: raters often disagree, so train on the soft labels.", reasons
+    if len(failed):
+        return "care", f"Yes, with {counted(len(failed), 'check')} to look at.", reasons
+    return "go", "Yes: every check passed.", reasons
+
+
+def rater_notes(fit: Fit) -> list[str]:
+    notes: dict[str, list[str]] = defaultdict(list)
+    for row in screen_raters(fit.ratings).query("flag != ''").itertuples():
+        notes[f"{row.flag} on {row.dimension}"].append(row.rater)
+    for check in fit.checks().itertuples():
+        if check.raters:
+            notes[RATER_FAULTS[check.check]] += check.raters
+    if silent := {rater for _, rater, _ in fit.ratings.unrated} - set(fit.ratings.raters):
+        notes["gave no ratings"] = sorted(silent)
+    return [f"{listed(raters, 6)}: {fault}." for fault, raters in notes.items()] or [
+        "No rater stands out."
+    ]
+
+
+def group_notes(fit: Fit, comparisons: list[Comparison]) -> list[str]:
+    if not comparisons:
+        return ["No groups were compared. That takes a posterior fitted with two or more groups."]
+    sources = fit.ratings.traces.groupby(fit.ratings.groups(fit.settings["groups"]))[
+        "source"
+    ].nunique()
+    notes = []
+    for comparison in comparisons:
+        findings = []
+        for row in comparison.overall.query("tail_probability < 0.05").itertuples():
+            cells = comparison.transitions
+            cells = cells[
+                (cells["dimension"] == row.dimension) & (cells["from_state"] != cells["to_state"])
+            ]
+            clarity = abs(cells["difference"]) / (cells["upper"] - cells["lower"])
+            cell, names = cells.loc[clarity.idxmax()], fit.names[row.dimension]
+            findings.append(
+                f"{row.dimension} moves from {names[cell.from_state]} to {names[cell.to_state]} "
+                f"{'more' if cell.difference > 0 else 'less'} often in {comparison.first} "
+                f"({cell['first']:.1%} against {cell['second']:.1%} within {cell.step:g} s)"
+            )
+        sizes = [int(sources.get(name, 0)) for name in (comparison.first, comparison.second)]
+        caution = f" This rests on {sizes[0]} and {counted(sizes[1], 'recording')}." * (
+            0 < min(sizes) < 5
+        )
+        notes.append(
+            f"{comparison.first} against {comparison.second}: {'; '.join(findings) or 'no clear difference'}.{caution}"
+        )
+    return notes
+
+
+def methods(fit: Fit) -> str:
+    ratings, settings = fit.ratings, fit.settings
+    kind = (
+        "Segment ratings"
+        if ratings.spans is not None
+        else f"Continuous ratings ({ratings.rate:.4g} Hz)"
+    )
+    text = [
+        f"{kind} of {listed(ratings.dimensions)} by {counted(len(ratings.raters), 'rater')} for "
+        f"{counted(len(ratings.recordings), 'recording')} were converted to {fit.states} ordinal "
+        f"states with bayesord {settings['versions']['bayesord']}, following {CITATION}."
+    ]
+    if ratings.history:
+        text.append(f"Preparation: {'; '.join(ratings.history)}.")
+    if fit.method == "paper":
+        text.append(
+            "A Gaussian hidden Markov model was fitted to each trace by at most 10 Baum-Welch iterations "
+            f"from a Gaussian mixture, and decoded by the {settings['decoder']} rule."
+        )
+    elif fit.method == "em":
+        text.append(
+            "Each rater had one Gaussian hidden Markov model over all their recordings, with ordered means "
+            f"and one SD, fitted by EM from the best of {settings['starts']} starts (seed {settings['seed']})."
+        )
+    else:
+        step = "one segment" if ratings.spans is not None else f"{fit.step:g} s"
+        text.append(
+            f"A hierarchical Gaussian hidden Markov model with a step of {step} gave each rater ordered means and "
+            f"{'one SD' if settings['sd'] == 'shared' else 'an SD for each state'}, with effects of rater, recording "
+            f"and group on the transition logits. It was sampled by NUTS ({settings['chains']} chains of "
+            f"{settings['draws']} draws after {settings['tune']} for tuning, seed {settings['seed']})."
+        )
+        if settings["adjust"]:
+            text.append(
+                "The posterior is an adjusted one: the levels' uncertainty was widened to match refits on random halves of the recordings."
+            )
+    if np.any(fit.parts["estimates"]["memory"] > 0):
+        text.append(
+            "Each frame took its most probable state, with its evidence discounted for autocorrelation."
+        )
+    if ratings.neutral is not None and fit.method != "paper":
+        text.append(f"The middle level was fixed at {ratings.neutral:g}.")
+    if settings.get("predicted"):
+        text.append(
+            "The model had been fitted to other ratings, and was applied to these without refitting."
+        )
+    libraries = (
+        f"{name} {number}" for name, number in settings["versions"].items() if name != "bayesord"
+    )
+    return " ".join([*text, f"Software: {', '.join(libraries)}."])
