@@ -144,7 +144,7 @@ def _cell(value: object) -> object:
             if np.isnan(value)
             else f"{value:.0f}"
             if abs(value) >= 100
-            else f"{value:.3g}"
+            else f"{value:#.4g}"
         )
     return value
 

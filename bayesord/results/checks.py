@@ -141,14 +141,14 @@ def _raters(fit: Fit) -> Iterator[Check]:
     for rows in keys.groupby("dimension").indices.values():
         usual = np.median(mean[rows], axis=0)
         distance = abs(mean[rows] - usual)
-        limit = np.maximum(5 * np.median(distance, axis=0), np.diff(usual).mean())
+        limit = np.maximum(5 * np.median(distance, axis=0), 1.5 * np.diff(usual).mean())
         apart[rows] = (distance > limit).any(1) & (len(rows) > 2)
     yield _about_raters(
         "rater_apart",
         keys,
         apart,
         "No rater's levels sit apart from the others'.",
-        "A level lies over a whole state from the other raters' for",
+        "A level lies well over a state from the other raters' for",
         "Check that these raters understood the task, and used the same scale.",
     )
 

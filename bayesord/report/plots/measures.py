@@ -60,7 +60,7 @@ def measures(evaluation: Mapping[str, pd.DataFrame]) -> Figure:
                         form,
                         color=colour,
                         label=label,
-                        ms=4,
+                        ms=7 if column == "baseline" else 4,
                         clip_on=False,
                     )
             plot.set(

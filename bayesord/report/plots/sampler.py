@@ -1,5 +1,6 @@
 """ArviZ's own diagnostics of a posterior."""
 
+import warnings
 from typing import Any
 
 import numpy as np

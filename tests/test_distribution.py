@@ -1,0 +1,119 @@
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from test_kernels import enumerate_paths, random_batch
+
+import bayesord as bo
+from bayesord import hmm
+from bayesord.posterior.op import MarginalLikelihood
+from models import common_scale, covariate, reference
+
+
+def padded(rng):
+    traces, parameters = random_batch(rng, [6, 6, 6, 6], 3)
+    values = traces.values.reshape(4, 6)
+    values[1, 3:] = values[2] = np.nan
+    return np.nan_to_num(values), ~np.isnan(values), parameters
+
+
+def test_the_gradient_agrees_with_finite_differences():
+    rng = np.random.default_rng(0)
+    values, rated, parameters = padded(rng)
+    inputs = [pt.tensor(shape=field.shape) for field in parameters]
+    weights = rng.normal(size=4)
+    cost = MarginalLikelihood(3)(values, rated, *inputs)[0] @ weights
+    function = pytensor.function(inputs, [cost, *pytensor.grad(cost, inputs)], mode="FAST_COMPILE")
+    _, *slopes = function(*parameters)
+    # Moving along the simplex, since rows that do not sum to 1 are no HMM.
+    for at, slope in enumerate(slopes):
+        direction = rng.normal(size=slope.shape)
+        direction -= direction.mean(-1, keepdims=True) * (at >= 2)
+        up, down = (
+            function(*(p + sign * 1e-6 * direction * (n == at) for n, p in enumerate(parameters)))[
+                0
+            ]
+            for sign in (1, -1)
+        )
+        assert (slope * direction).sum() == pytest.approx((up - down) / 2e-6, rel=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["FAST_COMPILE", "NUMBA"])
+def test_value_and_gradient_agree_with_plain_pymc(mode):
+    rng = np.random.default_rng(1)
+    values, rated, _ = padded(rng)
+    plain = reference.build(values, rated)
+    with pm.Model() as ours:
+        bo.HiddenMarkov("rating", *reference.parameters(3), rated=rated, observed=values)
+    point = {
+        name: start + rng.normal(0, 0.3, start.shape)
+        for name, start in plain.initial_point().items()
+    }
+    assert ours.compile_logp(mode=mode)(point) == pytest.approx(
+        plain.compile_logp(mode="FAST_COMPILE")(point), rel=1e-11
+    )
+    np.testing.assert_allclose(
+        ours.compile_dlogp(mode=mode)(point),
+        plain.compile_dlogp(mode="FAST_COMPILE")(point),
+        rtol=1e-8,
+    )
+
+
+def test_a_single_trace_and_invalid_parameters():
+    traces, parameters = random_batch(np.random.default_rng(2), [5], 3, 0)
+    mean, sd, transition, initial = parameters.take(0)
+
+    def logp(transition):
+        return pm.logp(
+            bo.HiddenMarkov.dist(mean, sd, transition, initial, np.ones(5)), traces.values
+        ).eval(mode="FAST_COMPILE")
+
+    assert logp(transition) == pytest.approx(
+        np.log(enumerate_paths(traces.values, mean, sd, transition, initial)[1].sum())
+    )
+    with pytest.raises(ValueError, match="probabilities"):
+        logp(2 * transition)
+
+
+def chains(rng, leave):
+    transition = np.array([hmm.chains.sticky(3, chance) for chance in leave])
+    flat = np.full((len(leave), 3), 1 / 3)
+    model = hmm.Parameters(flat * 0 + [-1, 0, 1], flat * 0.6, transition, flat)
+    return hmm.draw_traces(np.full(len(leave), 100), model, rng)[1].reshape(len(leave), -1)
+
+
+SAMPLING = {
+    "draws": 150,
+    "tune": 200,
+    "chains": 1,
+    "random_seed": 0,
+    "progressbar": False,
+    "compute_convergence_checks": False,
+}
+
+
+def test_the_covariate_variant_under_nutpie():
+    loudness = np.linspace(-1, 1, 24)
+    odds = 0.1 * np.exp(0.8 * loudness)
+    with covariate.build(chains(np.random.default_rng(3), odds / (1 + odds)), loudness):
+        trace = pm.sample(nuts_sampler="nutpie", initvals={"sd": 0.2}, **SAMPLING)
+    assert trace["posterior"]["slope"].mean().item() == pytest.approx(0.8, abs=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
+def test_the_common_scale_variant_under_pymcs_sampler():
+    rater = np.arange(12) % 2
+    values = chains(np.random.default_rng(4), np.full(12, 0.1)) + 0.2 * (2 * rater[:, None] - 1)
+    values[0, 60:] = np.nan
+    with common_scale.build(values, rater):
+        trace = pm.sample(nuts_sampler="pymc", init="adapt_diag", **SAMPLING)
+        pm.compute_log_likelihood(trace, progressbar=False)
+        simulated = pm.sample_posterior_predictive(trace, progressbar=False, random_seed=0)[
+            "posterior_predictive"
+        ]["rating"]
+    np.testing.assert_allclose(
+        trace["posterior"]["shift"].mean(["chain", "draw"]), [-0.2, 0.2], atol=0.03
+    )
+    assert trace["log_likelihood"]["rating"].shape == (1, 150, 12)
+    assert simulated.std().item() == pytest.approx(np.nanstd(values), rel=0.1)
