@@ -17,7 +17,7 @@ warnings.simplefilter("ignore", bo.CheckWarning)
 TEXTBOOK = {
     "sd": "state",
     "adjust": False,
-    "priors": {name: bo.Prior("Fixed", value=1e-4) for name in ("recording_scale", "turn_scale")},
+    "priors": {name: bo.Prior("Fixed", value=0) for name in ("recording_scale", "turn_scale")},
 }
 MODELS = {"default": {}, "textbook": TEXTBOOK}
 

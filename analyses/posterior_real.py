@@ -5,6 +5,9 @@ import time
 import numpy as np
 from common import DATA, MODELS, bo, case, green, main, show
 
+# On real traces the textbook model needs about ten times the gradients for each draw.
+SHORT_RUNS = {"default": {}, "textbook": MODELS["textbook"] | {"draws": 250, "tune": 200}}
+
 
 def convergence():
     ratings = case()
@@ -15,7 +18,7 @@ def convergence():
     }
     rows = []
     for corpus, data in corpora.items():
-        for model, options in MODELS.items():
+        for model, options in (SHORT_RUNS if data is ratings else MODELS).items():
             for seed in (1, 2, 3) if model == "default" else (1,):
                 began = time.perf_counter()
                 value = (
@@ -71,7 +74,7 @@ def random_groups(groupings=30):
     ratings, rows = case(), []
     for model, options in MODELS.items():
         rng, differs = np.random.default_rng(1), []
-        for seed in range(groupings):
+        for seed in range(groupings if model == "default" else groupings // 3):
             clips = ratings.select(raters=rng.choice(ratings.raters, 8, replace=False)).cut(38)
             groups = {
                 clip: "ab"[at % 2] for at, clip in enumerate(rng.permutation(clips.recordings))
@@ -87,8 +90,8 @@ def random_groups(groupings=30):
 
 def scary_and_boring():
     ratings, groups = case(), bo.read_groups(DATA / "case/groups.csv")
-    for model, options in MODELS.items():
-        fit = bo.fit_posterior(ratings, groups=groups, draws=500, chains=2, **options)
+    for model, options in SHORT_RUNS.items():
+        fit = bo.fit_posterior(ratings, groups=groups, chains=2, **options)
         cells = fit.compare_transitions("scary", "boring").query("abs(from_state - to_state) == 1")
         show(f"Scary minus boring, {model}", cells.drop(columns=["first", "second", "step"]))
 
@@ -96,7 +99,7 @@ def scary_and_boring():
 def rates():
     ratings, rows = case(), []
     ratings = ratings.select(raters=ratings.raters[:10])
-    for model, options in MODELS.items():
+    for model, options in SHORT_RUNS.items():
         fast, slow = (
             bo.fit_posterior(r, chains=2, **options) for r in (ratings, ratings.resample(5))
         )

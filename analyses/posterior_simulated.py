@@ -87,7 +87,8 @@ def power(replicates=40):
 
 
 def unequal_recordings(corpora=8):
-    """Calm recordings never reach High, and excited ones never Low. Two raters hear only one kind."""
+    """Calm recordings never reach High, and excited ones never Low. Two raters hear
+    only one kind."""
     heard = [range(6), range(6, 12), range(8), range(4, 12), range(0, 12, 2), range(12)]
     methods = {"em": bo.fit_em} | {
         m: lambda r, o=o: bo.fit_posterior(r, **QUICK, **o) for m, o in MODELS.items()

@@ -9,7 +9,8 @@ METHODS = {"paper": bo.fit_paper, "em": bo.fit_em, "posterior": bo.fit_posterior
 
 
 def case_tables():
-    """Prepared as in the paper. CASE has no turns, so clips of 38 s carry their video's category."""
+    """Prepared as in the paper. CASE has no turns, so clips of 38 s carry their video's
+    category."""
     clips = bo.keep_agreeing(case().smooth(1.0), 4).cut(38)
     groups = bo.read_groups(DATA / "case/groups.csv")
     found = {

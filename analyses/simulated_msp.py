@@ -43,7 +43,7 @@ def write(folder, conversations=3, seconds=150, seed=0):
         conversation, opens = name[:-2], at % 2 * seconds
         wholes += [f"{conversation};100;{100 + 2 * seconds}"] * (at % 2)
         parts.append(f"{name};{100 + opens};{100 + opens + seconds}")
-        states = simulated.stimulus.query("recording == @recording and dimension == 'arousal'")[
+        states = simulated.stimulus.query(f"recording == '{recording}' and dimension == 'arousal'")[
             "state"
         ].to_numpy()
         for start in range(1, seconds - 8, 9):

@@ -135,7 +135,7 @@ def fit_paper(
         stopped=estimates.why_stopped(outcome.converged),
         iterations=outcome.iterations,
         log_likelihood=outcome.totals.log_likelihood
-        - outcome.totals.count.sum(1) * np.log(unit[:, 0]),
+        - outcome.totals.visits.sum(1) * np.log(unit[:, 0]),
         memory=0.0,
     )
     found = found._replace(mean=centre + unit * found.mean, sd=unit * found.sd)

@@ -89,7 +89,8 @@ def compare_states(
             f"{close[0]} states stand out."
             if len(close) == 1
             else (
-                f"{' or '.join(map(str, close))} states do about equally well; take the fewest that serve your purpose."
+                f"{' or '.join(map(str, close))} states do about equally well; take the "
+                "fewest that serve your purpose."
             )
         )
         advice.append(f"{dimension}: {verdict}")

@@ -72,7 +72,8 @@ def simulate(
             }
         )
 
-    tables, stimuli, levels, perceived = [], [], [], {}
+    tables, stimuli, levels = [], [], []
+    perceived: dict[tuple[str, str, str], np.ndarray] = {}
     for dimension in dimensions:
         path, _ = hmm.draw_traces(
             np.full(recordings, frames), chain.take(np.zeros(recordings, int)), rng

@@ -23,13 +23,12 @@ def contents(folder):
 
 @each_method
 def test_convert_then_evaluate(method, folder, capsys):
-    options = f"--method {method} --rate 2 --smooth 1 --lag auto --keep-raters 2 --groups groups.csv --windows 10 --pairs --runs"
-    assert (
-        main(
-            f"convert ratings.csv -o out --no-report --format csv parquet eaf textgrid {options}".split()
-        )
-        == 0
+    formats = "--format csv parquet eaf textgrid"
+    options = (
+        f"--method {method} --rate 2 --smooth 1 --lag auto --keep-raters 2 --groups "
+        "groups.csv --windows 10 --pairs --runs"
     )
+    assert main(f"convert ratings.csv -o out --no-report {formats} {options}".split()) == 0
     fit = bo.load("out/fit.nc")
     for name, table in (
         ("labels", fit.labels()),
@@ -46,7 +45,8 @@ def test_convert_then_evaluate(method, folder, capsys):
 
 def test_an_em_run_imports_nothing_heavy(folder):
     script = (
-        "import sys; from bayesord.cli import main; assert main('convert ratings.csv -o out --no-report'.split()) == 0;"
+        "import sys; from bayesord.cli import main; assert main('convert ratings.csv "
+        "-o out --no-report'.split()) == 0;"
         "assert not {'pymc', 'pytensor', 'torch', 'matplotlib', 'arviz'} & set(sys.modules)"
     )
     assert (
@@ -111,6 +111,9 @@ def test_inspect_and_split(folder, capsys):
 
 
 def test_speech_says_how_to_get_the_extra(folder):
-    script = "import sys; sys.modules['torch'] = None; from bayesord.cli import main; sys.exit(main('speech clips.csv -o out'.split()))"
+    script = (
+        "import sys; sys.modules['torch'] = None; from bayesord.cli import main; "
+        "sys.exit(main('speech clips.csv -o out'.split()))"
+    )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 2 and 'pip install ".[speech]"' in done.stderr

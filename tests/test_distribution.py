@@ -31,10 +31,8 @@ def test_the_gradient_agrees_with_finite_differences():
         direction = rng.normal(size=slope.shape)
         direction -= direction.mean(-1, keepdims=True) * (at >= 2)
         up, down = (
-            function(*(p + sign * 1e-6 * direction * (n == at) for n, p in enumerate(parameters)))[
-                0
-            ]
-            for sign in (1, -1)
+            function(*parameters[:at], parameters[at] + step * direction, *parameters[at + 1 :])[0]
+            for step in (1e-6, -1e-6)
         )
         assert (slope * direction).sum() == pytest.approx((up - down) / 2e-6, rel=1e-5)
 

@@ -16,7 +16,8 @@ def test_em_reaches_hmmlearns_answer():
     rng = np.random.default_rng(0)
     values = np.repeat(rng.integers(0, 3, 200), 25) + rng.normal(0, 0.3, 5000)
     fit = bo.fit_em(bo.read_ratings(long_table({("a", "b"): values})))
-    peer = GaussianHMM(3, "tied", n_iter=100, tol=1e-6, random_state=0, init_params="stc")
+    peer = GaussianHMM(3, "tied", n_iter=100, tol=1e-6, random_state=0, init_params="c")
+    peer.startprob_, peer.transmat_ = np.ones(3) / 3, 0.85 * np.eye(3) + 0.05
     peer.means_ = np.arange(3.0)[:, None]
     peer.fit(values[:, None])
     np.testing.assert_allclose(fit.levels()["mean"], peer.means_[:, 0], atol=1e-3)

@@ -17,12 +17,23 @@ from scipy.stats import spearmanr
 import bayesord as bo
 
 CARMA = (
-    '"Time of Rating","2021-03-04 10:22:01"\nMultimedia File,clip.mp4\nLower Label,calm\nUpper Label,active\n'
-    'Minimum Value,-100\nMaximum Value,100\nNumber of Steps,9\nSecond,Rating\n"%%%%%%","%%%%%%"\n1,12.5\n2,NaN\n3,-4\n'
+    '"Time of Rating","2021-03-04 10:22:01"\nMultimedia File,clip.mp4\nLower '
+    "Label,calm\nUpper Label,active\n"
+    "Minimum Value,-100\nMaximum Value,100\nNumber of Steps,9\nSecond,Rating\n"
+    '"%%%%%%","%%%%%%"\n1,12.5\n2,NaN\n3,-4\n'
 )
-DARMA = "Time of Rating,x\nMultimedia File,clip.mp4,60\nMagnitude,1000\nSecond,Communion,Agency,Button\n%%%%%%,%%%%%%,%%%%%%,%%%%%%\n0.5,10,20,0\n1,11,21,1\n"
-NOVA = '<annotation><info ftype="ASCII"/><meta annotator="ann"/><scheme name="arousal" type="CONTINUOUS" sr="25" min="0" max="1"/></annotation>'
-PAGAN = "OriginalName,DatabaseName,Participant,SessionID,Timestamp,VideoTime,Value\nv - 9.1,d,p,s,1,0,0\nv - 9.1,d,p,s,2,200,3\nv - 9.1,d,p,s,3,300,0\nv - 9.1,d,p,t,4,0,0\n"
+DARMA = (
+    "Time of Rating,x\nMultimedia File,clip.mp4,60\nMagnitude,1000\n"
+    "Second,Communion,Agency,Button\n%%%%%%,%%%%%%,%%%%%%,%%%%%%\n0.5,10,20,0\n1,11,21,1\n"
+)
+NOVA = (
+    '<annotation><info ftype="ASCII"/><meta annotator="ann"/><scheme name="arousal" '
+    'type="CONTINUOUS" sr="25" min="0" max="1"/></annotation>'
+)
+PAGAN = (
+    "OriginalName,DatabaseName,Participant,SessionID,Timestamp,VideoTime,Value\nv - "
+    "9.1,d,p,s,1,0,0\nv - 9.1,d,p,s,2,200,3\nv - 9.1,d,p,s,3,300,0\nv - 9.1,d,p,t,4,0,0\n"
+)
 LAYOUTS = {
     "carma": ({"clip_p1.csv": CARMA}, ["clip p1 rating 1 12.5", "clip p1 rating 3 -4"]),
     "darma": (
@@ -110,7 +121,9 @@ def test_older_msp_labels(tmp_path):
     turn = {"Conversation_Part": "MSP-Conversation_0021_1", "Start_Time": 1.5, "End_Time": 4}
     files = {
         "segments.json": json.dumps({"t": turn}),
-        "votes.csv": "FileName,EmoClass_Major\nt.wav,Sad\nt.wav,Sad\nt.wav,Other-bored\nt.wav,Happy\n",
+        "votes.csv": (
+            "FileName,EmoClass_Major\nt.wav,Sad\nt.wav,Sad\nt.wav,Other-bored\nt.wav,Happy\n"
+        ),
     }
     turns = bo.read_msp_turns(lay_out(tmp_path, files)).merge(
         bo.read_msp_categories(tmp_path / "votes.csv")
@@ -202,7 +215,10 @@ def test_praat_opens_our_textgrid(fit, tmp_path):
     if not shutil.which("praat"):
         missing("Praat is not installed")
     fit.write_labels(tmp_path / "labels.TextGrid")
-    script = 'Read from file: "labels.TextGrid"\nDown to Table: "no", 6, "yes", "no"\nSave as tab-separated file: "table.tsv"\n'
+    script = (
+        'Read from file: "labels.TextGrid"\nDown to Table: "no", 6, "yes", "no"\nSave '
+        'as tab-separated file: "table.tsv"\n'
+    )
     (tmp_path / "list.praat").write_text('Text writing preferences: "UTF-8"\n' + script)
     subprocess.run(["praat", "--run", "--no-pref-files", tmp_path / "list.praat"], check=True)
     table = pd.read_csv(tmp_path / "table.tsv", sep="\t", quoting=3).round(3)

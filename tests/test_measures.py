@@ -186,7 +186,8 @@ def test_ks_tests(fits, groups):
     tests = measures.ks_tests(fits["paper"], groups)
     for test in tests.itertuples():
         own = cells.query(
-            "dimension == @test.dimension and from_state == @test.from_state and to_state == @test.to_state"
+            "dimension == @test.dimension and from_state == @test.from_state "
+            "and to_state == @test.to_state"
         )
         a, b = (own.query("group == @name")["probability"].to_numpy() for name in "ab")
         assert test.statistic == pytest.approx(

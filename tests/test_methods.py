@@ -114,7 +114,10 @@ def test_a_saved_fit_reloads_whole_in_a_new_process(method, fits, tmp_path):
     fit = fits[method]
     fit.save(tmp_path / "fit.nc")
     assert bo.load(tmp_path / "fit.nc").tree.identical(fit.tree)
-    script = "import sys, bayesord as bo; bo.load('fit.nc').labels().to_parquet('labels'); assert 'pymc' not in sys.modules"
+    script = (
+        "import sys, bayesord as bo; "
+        "bo.load('fit.nc').labels().to_parquet('labels'); assert 'pymc' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "labels"), fit.labels())
 

@@ -14,7 +14,7 @@ from bayesord.io.writing import refuse_overwriting, staged, write_table
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.results.comparisons import group_pairs
-from bayesord.results.fit import Fit
+from bayesord.results.fit import PAIR_SECONDS, Fit
 from bayesord.results.storage import SUFFIXES
 
 METHOD_OPTIONS = {"em": (), "paper": ("decoder",), "posterior": ("step", "draws", "tune", "chains")}
@@ -106,7 +106,7 @@ def _write_all(fit: Fit, windows: pd.DataFrame | float | None, options: Namespac
             tables |= {"windows": fit.labels(windows), "consensus_windows": fit.consensus(windows)}
         if options.pairs:
             tables["pairs"] = fit.pairs(
-                **({} if windows is None else {"windows": windows}), seed=options.seed
+                PAIR_SECONDS if windows is None else windows, seed=options.seed
             )
         if options.runs:
             tables |= {"runs": fit.runs(), "consensus_runs": fit.runs(consensus=True)}
@@ -173,7 +173,8 @@ def demo(options: Namespace) -> None:
         fit = _fit(simulated.ratings, groups, settings)
         _write_all(fit, None, settings)
         print(
-            f"{(fit.labels()['state'] == simulated.states).mean():.1%} of labels match the simulated truth."
+            f"{(fit.labels()['state'] == simulated.states).mean():.1%} of "
+            "labels match the simulated truth."
         )
 
 

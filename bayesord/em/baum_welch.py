@@ -64,7 +64,7 @@ def baum_welch(
 
 def gain_for_each_frame(tolerance: float) -> Settled:
     """A stopping rule that does not depend on the ratings' units."""
-    return lambda new, old, totals: abs(new - old) <= tolerance * totals.count.sum(1)
+    return lambda new, old, totals: abs(new - old) <= tolerance * totals.visits.sum(1)
 
 
 def in_order(parameters: Parameters) -> Parameters:

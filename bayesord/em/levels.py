@@ -247,9 +247,9 @@ def _anchor(search: Sample, population: Population, pooled: Parameters) -> Ancho
     """
     raters = len(search.raters)
     found = expectations(search.traces, pooled.take(np.zeros(len(search.rater), int)))
-    by_trace = pd.DataFrame(found.count)
+    by_trace = pd.DataFrame(found.visits)
     in_recording = by_trace.groupby(search.recording).transform("sum").to_numpy()
-    rated = found.count.sum(1, keepdims=True)
+    rated = found.visits.sum(1, keepdims=True)
     called_for = rated * in_recording / np.maximum(in_recording.sum(1, keepdims=True), 1e-300)
     shortfall = pd.DataFrame(rated * population.share - 3 * called_for).groupby(search.rater).sum()
     frames = np.maximum(shortfall.to_numpy(), 0) + LEAST_ANCHOR

@@ -19,8 +19,8 @@ UNVISITED = 1e-60  # Expected frames; the kernel's own floor gives 1e-100 for ea
 
 
 def _moments(totals: Expectations, old: Parameters, added: float) -> tuple[np.ndarray, np.ndarray]:
-    visited = totals.count > UNVISITED
-    count = np.where(visited, totals.count, 1)
+    visited = totals.visits > UNVISITED
+    count = np.where(visited, totals.visits, 1)
     shift = np.where(visited, totals.error / count, 0)
     variance = np.maximum(totals.squares / count - shift**2, 0) + added
     return old.mean + shift, np.where(visited, np.sqrt(variance), old.sd)
@@ -43,7 +43,7 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     start = _as_mixture(found[:, 1], np.sqrt(found[:, 2] + MIXTURE_VARIANCE), found[:, 0])
 
     def maximise(totals: Expectations, old: Parameters, _: np.ndarray) -> Parameters:
-        return _as_mixture(*_moments(totals, old, MIXTURE_VARIANCE), normalised(totals.count))
+        return _as_mixture(*_moments(totals, old, MIXTURE_VARIANCE), normalised(totals.visits))
 
     rule = gain_for_each_frame(MIXTURE_TOLERANCE)
     outcome = baum_welch(traces, np.arange(len(found)), start, maximise, rule, 100)

@@ -76,4 +76,4 @@ def fit_pooled(
     best = outcome.parameters.take(earliest_best(outcome.totals.log_likelihood[:, None]))
     found = expectations(sample.traces, best.take(np.zeros(len(sample.rater), int)))
     opening = normalised(found.opening.sum(0) + 1)[None]
-    return best._replace(initial=opening), normalised(found.count.sum(0)), found.log_likelihood
+    return best._replace(initial=opening), normalised(found.visits.sum(0)), found.log_likelihood

@@ -28,7 +28,9 @@ class Sample:
             Traces.packed(ratings.comparable[frames], ratings.length[rows]),
             rater,
             [names[code] for code in present],
-            *(table[column].to_numpy() for column in ("recording", "source", "start")),
+            table["recording"].to_numpy(),
+            table["source"].to_numpy(),
+            ratings.start[rows],
             ratings.step,
             None if ratings.spans is None else ratings.spans[frames],
         )

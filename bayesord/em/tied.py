@@ -47,17 +47,17 @@ def fit_tied(
     def maximise(totals: Expectations, old: Parameters, running: np.ndarray) -> Parameters:
         prior, frames, pinned, shared_sd = anchor.take(running % models)
         pull = frames * (prior.mean - old.mean)
-        mean = old.mean + (totals.error + pull) / (totals.count + frames)
+        mean = old.mean + (totals.error + pull) / (totals.visits + frames)
         if pinned.any():
             edge = prior.mean[:, [pinned.argmax()]] + PINNED_GAP * np.sign(gaps)
             mean = np.where(gaps < 0, np.minimum(mean, edge), np.maximum(mean, edge))
             mean = np.where(pinned, prior.mean, mean)
         shift = mean - old.mean
-        squares = totals.squares - 2 * shift * totals.error + shift**2 * totals.count
-        variance = squares.sum(1) / np.maximum(totals.count.sum(1), 1e-300)
+        squares = totals.squares - 2 * shift * totals.error + shift**2 * totals.visits
+        variance = squares.sum(1) / np.maximum(totals.visits.sum(1), 1e-300)
         sd = np.sqrt(np.maximum(variance, LEAST_SD**2))[:, None].repeat(states, 1)
         if not shared_sd:
-            own = np.sqrt(np.maximum(squares + sd**2, 0) / (totals.count + 1))
+            own = np.sqrt(np.maximum(squares + sd**2, 0) / (totals.visits + 1))
             sd = np.maximum(own, LEAST_SD_SHARE * sd)
         transition = normalised(totals.moves + prior.transition)
         return Parameters(mean, sd, transition, normalised(totals.opening + prior.initial))

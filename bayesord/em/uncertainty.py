@@ -28,7 +28,7 @@ class Errors(NamedTuple):
 
     mean: np.ndarray  # (raters, states)
     log_sd: np.ndarray  # (raters, states)
-    count: np.ndarray  # (raters, states) frames in each state
+    visits: np.ndarray  # (raters, states) frames in each state
 
 
 def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
@@ -78,7 +78,7 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
     variance = ((np.concatenate(draws) - estimate) ** 2).mean(0)
 
     # Halving cannot see the error of a level that only one unit visits.
-    counts = expectations(pieces, best.take(rater)).count
+    counts = expectations(pieces, best.take(rater)).visits
     count = pd.DataFrame(counts).groupby(rater).sum().to_numpy()
     memory = levels.memory[:, None]
     worth = np.maximum(count / memory, np.minimum(count, 1)) + 1e-12

@@ -52,7 +52,7 @@ class Expectations(NamedTuple):
     """What an E-step yields, one row for each trace."""
 
     log_likelihood: np.ndarray
-    count: np.ndarray  # (traces, states) rated frames
+    visits: np.ndarray  # (traces, states) rated frames
     error: np.ndarray  # (traces, states) sum of value - mean
     squares: np.ndarray  # (traces, states) sum of (value - mean) ** 2
     moves: np.ndarray  # (traces, states, states)

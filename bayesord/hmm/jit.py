@@ -1,7 +1,12 @@
 """How every kernel is compiled."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 
 # Left unset, fastmath is inherited from the caller. PyTensor's would let LLVM reorder sums,
 # which undoes the rounding in lanes.exp2.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
+kernel: Callable[[Any], Any] = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath=False
+)

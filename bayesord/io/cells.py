@@ -22,7 +22,7 @@ from bayesord.threads import thread_count
 
 DELIMITERS = ",;\t| "
 TITLE_ROWS = 60
-MOST_BYTES = 8_000_000_000
+MOST_BYTES = 7 * 2**30
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 type Row = list[str]

@@ -69,7 +69,8 @@ def _csv_bytes(frame: pd.DataFrame, header: bool) -> pa.Buffer:
 
 
 def write_pieces[T](make: Callable[[T], pd.DataFrame], pieces: Sequence[T], path: Path) -> None:
-    """Write a CSV or Parquet table that is made a piece at a time, and so is never all in memory."""
+    """Write a CSV or Parquet table that is made a piece at a time, and so is never all
+    in memory."""
     if path.suffix.lower() == ".parquet":
         from pyarrow import parquet
 

@@ -1,5 +1,7 @@
 """Agreement statistics on arrays, in which NaN is a missing rating."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -36,7 +38,7 @@ def _matrix(ratings: ArrayLike) -> np.ndarray:
     return matrix
 
 
-def _complete(ratings: ArrayLike) -> np.ndarray:
+def _complete(ratings: Any) -> np.ndarray:
     matrix = _matrix(ratings)
     return matrix[:, ~np.isnan(matrix).any(0)]
 

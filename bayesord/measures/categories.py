@@ -18,7 +18,8 @@ ARROW = " to "
 def agreed(
     turns: pd.DataFrame, keep: Sequence[str] | None = PRIMARY, agreement: float = 0.6
 ) -> pd.Series:
-    """Which turns have one of these categories, by over this share of the votes if that is known."""
+    """Which turns have one of these categories, by over this share of the votes if that
+    is known."""
     if lacking := {"recording", "start", "end", "category"} - set(turns):
         raise InputError(f"The table of turns lacks these columns: {listed(sorted(lacking))}.")
     category = turns["category"].fillna("").astype(str).str.casefold()

@@ -49,7 +49,8 @@ def tolerance(ratings: Ratings, dimension: str) -> float:
 
 @kernel
 def _matches(values: np.ndarray, state: np.ndarray, least: float, lags: int) -> np.ndarray:
-    """For each lag: pairs of rated frames whose values and labels move alike, and all such pairs."""
+    """For each lag: pairs of rated frames whose values and labels move alike, and all
+    such pairs."""
     counts = np.zeros((2, lags + 1))
     for start in range(0, len(values), BLOCK):
         early, early_state = values[start : start + BLOCK], state[start : start + BLOCK]
@@ -124,7 +125,8 @@ def _shares(
 
 
 def change_consensus(fit: Fit, spans: Sequence[float] = SPANS) -> pd.DataFrame:
-    """Eq. 7 for each trace: how often labels and ratings move alike between frames under `span` s apart."""
+    """Eq. 7 for each trace: how often labels and ratings move alike between frames
+    under `span` s apart."""
     ratings = fit.ratings
     lags = np.ceil(_in_frames(ratings, spans) - 1e-6).astype(int) - 1
     least = np.array([tolerance(ratings, name) for name in ratings.dimensions])[

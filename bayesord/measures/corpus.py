@@ -93,7 +93,8 @@ def _interval(
 
 
 def agreement_statistics(source: Ratings | Fit) -> pd.DataFrame:
-    """Agreement of the ratings and, for a Fit, of its labels. Kappa and CCC are means over pairs."""
+    """Agreement of the ratings and, for a Fit, of its labels. Kappa and CCC are means
+    over pairs."""
     ratings = source.ratings if isinstance(source, Fit) else source
     rows = []
     for dimension in ratings.dimensions:

@@ -17,7 +17,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
 from bayesord.posterior.design import Design
-from bayesord.posterior.op import MarginalLikelihood
+from bayesord.posterior.op import log_likelihood
 
 KEPT = (
     "level_mean", "level_sd", "transition", "initial", "group_transition", "population_transition",
@@ -57,7 +57,7 @@ def compiled(model: pm.Model, design: Design, priors: object) -> Compiled:
     key = repr((design.states, design.effects, design.adjust, design.shared_sd, priors))
     if key not in _cache:
         logp = model.logp()
-        slopes = pytensor.grad(logp, model.value_vars)
+        slopes: Any = pytensor.grad(logp, model.value_vars)
         gradient = pytensor.tensor.concatenate([slope.ravel() for slope in slopes])
         results = model.replace_rvs_by_values(
             [*(model[name] for name in kept(model)), *_by_trace(model, design.states)]
@@ -73,7 +73,7 @@ def _by_trace(model: pm.Model, states: int) -> list[Any]:
     offset, gain = (model[name].ravel()[rater, None] for name in ("offset", "gain"))
     mean, sd = (model[name].reshape((-1, states))[rater] for name in ("level_mean", "level_sd"))
     values = offset + gain * model["values"]
-    return [MarginalLikelihood(states)(values, rated, mean, sd, transition, initial)[0], transition]
+    return [log_likelihood(states, values, rated, mean, sd, transition, initial), transition]
 
 
 def _function(model: pm.Model, outputs: list[Any]) -> Callable[..., tuple]:

@@ -44,8 +44,10 @@ class Design:
         length = np.concatenate([levels.sample.traces.length for levels in fits.values()])
         if len(length) * length.max() > MOST_CELLS:
             raise InputError(
-                f"{len(length):,} traces of up to {length.max():,} steps are past the posterior's limit "
-                f"of {MOST_CELLS:,} cells. Use a longer step, or cut the longest recordings into turns."
+                f"{len(length):,} traces of up to {length.max():,} steps are "
+                "past the posterior's limit "
+                f"of {MOST_CELLS:,} cells. Use a longer step, or cut the "
+                "longest recordings into turns."
             )
         # The kernel runs neighbouring traces side by side, so they should be of like length.
         order = np.argsort(-length, kind="stable")
@@ -82,7 +84,8 @@ class Design:
 def _level_arrays(
     ratings: Ratings, fits: dict[str, Levels], adjust: bool, shared_sd: bool, seed: int
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Arrays of shape (dimension, rater, ...). A rater who skipped a dimension is a typical one there."""
+    """Arrays of shape (dimension, rater, ...). A rater who skipped a dimension is a
+    typical one there."""
     sds = slice(1 if shared_sd else None)
     rows: list[dict[str, np.ndarray]] = []
     for levels in fits.values():
@@ -98,8 +101,8 @@ def _level_arrays(
         }
         if adjust:
             errors = standard_errors(levels, seed)
-            count = errors.count + levels.anchor.frames + 1
-            for_sd = errors.count.sum(1, keepdims=True) if shared_sd else errors.count
+            count = errors.visits + levels.anchor.frames + 1
+            for_sd = errors.visits.sum(1, keepdims=True) if shared_sd else errors.visits
             plain = {"mean": estimate.sd / np.sqrt(count), "log_sd": 1 / np.sqrt(2 * for_sd + 2)}
             for name, error in ("mean", errors.mean), ("log_sd", errors.log_sd[:, sds]):
                 # The likelihood and an equally firm tether leave half the plain variance.
@@ -143,7 +146,8 @@ def _transition_arrays(
     data: dict[str, np.ndarray],
     start: dict[str, np.ndarray],
 ) -> None:
-    """Add the prior's centre, and weights that shape the sampler's geometry but not the posterior."""
+    """Add the prior's centre, and weights that shape the sampler's geometry but not the
+    posterior."""
     moves = np.concatenate(
         [
             expectations(f.sample.traces, f.parameters.take(f.sample.rater)).moves

@@ -9,7 +9,7 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesord import hmm
-from bayesord.posterior.op import MarginalLikelihood
+from bayesord.posterior.op import log_likelihood
 
 CORE_AXES = (1, 1, 2, 1, 1)  # Of mean, sd, transition, initial and rated.
 
@@ -88,9 +88,7 @@ class HiddenMarkov(pm.Continuous):
 
         batch = [value.shape[axis] for axis in range(value.ndim - 1)]
         *parameters, mask = map(by_trace, (mean, sd, transition, initial, rated), CORE_AXES)
-        each_trace = MarginalLikelihood(mean.type.shape[-1])(by_trace(value, 1), mask, *parameters)[
-            0
-        ]
+        each_trace = log_likelihood(mean.type.shape[-1], by_trace(value, 1), mask, *parameters)
         return check_parameters(
             each_trace if value.ndim == 2 else each_trace.reshape(batch, ndim=len(batch)),
             sd > 0,

@@ -137,9 +137,11 @@ def _transitions(design: Design, data: Variables, priors: dict[str, Prior]) -> A
     states, moves = design.states, design.states * (design.states - 1)
     effects = {}
     for name in design.effects:
-        log_scale = pt.log(priors[f"{name}_scale"].variable(f"{name}_scale", ("dimension",)))[
-            :, None, None
-        ]
+        scale = priors[f"{name}_scale"].variable(f"{name}_scale", ("dimension",))
+        if priors[f"{name}_scale"].parameters == {"value": 0}:
+            effects[name] = pt.zeros_like(data[f"{name}_centring"])
+            continue
+        log_scale = pt.log(scale)[:, None, None]
         # Normal(0, scale) either way: centred where the data are strong, and not where weak.
         centring = data[f"{name}_centring"]
         raw = pm.Normal(

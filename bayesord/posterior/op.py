@@ -79,13 +79,14 @@ class MarginalLikelihood(Op):
     def __init__(self, states: int) -> None:
         self.states = states
 
-    def make_node(self, values: Any, rated: Any, *parameters: Any) -> Apply:
+    def make_node(self, *inputs: Any) -> Apply:
+        values, rated, *parameters = inputs
         floats = [pt.as_tensor(array).astype("float64") for array in (values, *parameters)]
         outputs = [pt.dvector(), pt.dmatrix(), pt.dmatrix(), pt.dtensor3(), pt.dmatrix()]
         return Apply(self, [floats[0], pt.as_tensor(rated).astype("bool"), *floats[1:]], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list) -> None:
-        arrays = (np.require(array, requirements="CW") for array in inputs)
+        arrays = (np.require(array, requirements=["C", "W"]) for array in inputs)
         results = _value_and_slopes(*arrays, tuple(range(self.states)))
         for cell, result in zip(output_storage, results, strict=True):
             cell[0] = result
@@ -105,9 +106,14 @@ class MarginalLikelihood(Op):
         return [grad_not_implemented(self, 0, inputs[0]), DisconnectedType()(), *slopes]
 
 
+def log_likelihood(states: int, *inputs: Any) -> Any:
+    return MarginalLikelihood(states).make_node(*inputs).outputs[0]
+
+
 @cache
 def _source_version() -> int:
-    """PyTensor's cache key ignores an Op's code, and would serve a stale kernel after an upgrade."""
+    """PyTensor's cache key ignores an Op's code, and would serve a stale kernel after
+    an upgrade."""
     modules = lanes, inspect.getmodule(forward_backward), inspect.getmodule(MarginalLikelihood)
     return zlib.crc32("".join(inspect.getsource(module) for module in modules if module).encode())
 

@@ -161,7 +161,8 @@ def _joined(pieces: list[RawTrace]) -> RawTrace:
         if later.time[0] < earlier.time[-1] or later.time[0] == earlier.time[0]:
             raise InputError(
                 f"{earlier.origin} and {later.origin} both hold rater {later.rater}'s "
-                f"{later.dimension} for {later.recording} at the same times. Leave one out, or tell "
+                f"{later.dimension} for {later.recording} at the same "
+                "times. Leave one out, or tell "
                 "them apart with a path pattern such as '{dimension}/{recording}_{rater}.csv'."
             )
     ends = [piece.end for piece in pieces if piece.end is not None]

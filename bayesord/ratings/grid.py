@@ -47,7 +47,7 @@ def clock_of(trace: RawTrace) -> Clock:
     step = intervals.sum() / counts.sum()
     jitter = abs(np.cumsum(intervals - counts * step)).max()
     if jitter < 1e-4 * step or (jitter < step / 4 and single.mean() >= 0.9):
-        return Clock(step, True, jitter)
+        return Clock(step, True, float(jitter))
     return Clock(intervals[intervals <= max(LONGEST_HOLD, 5 * usual)].mean(), False, 0)
 
 

@@ -126,7 +126,7 @@ class Ratings:
         edges = zip(opens, [*opens[1:], len(self.length)], strict=True)
         return [(slice(a, b), slice(self.first[a], self.frames(b - 1).stop)) for a, b in edges]
 
-    def frames(self, trace: int) -> slice:
+    def frames(self, trace: int | np.integer) -> slice:
         return slice(self.first[trace], self.first[trace] + self.length[trace])
 
     def times(self, frames: slice = slice(None)) -> np.ndarray:

@@ -27,7 +27,7 @@ class RawTrace:
     def key(self) -> tuple[str, str, str]:
         return self.recording, self.rater, self.dimension
 
-    def place(self, sample: int) -> str:
+    def place(self, sample: int | np.integer) -> str:
         if self.rows is None:
             return f"{self.origin}, at {self.time[sample]:g} s"
         return f"{self.origin}, row {self.rows[sample]}"

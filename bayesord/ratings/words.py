@@ -1,5 +1,7 @@
 """Timed words into short segments that are ready to be rated."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -26,7 +28,7 @@ def split_words(words: pd.DataFrame, longest: float = 3.0, pause: float = 0.75) 
     silence = np.append(np.inf, start[1:] - end[:-1])[: len(words)]
     opens = (silence >= pause) | (words[keys] != words[keys].shift()).any(axis=1).to_numpy()
     edges = [*np.flatnonzero(opens), len(words)]
-    waiting = list(zip(edges[:-1], edges[1:], strict=True))
+    waiting = list(pairwise(edges))
     while waiting:
         first, stop = waiting.pop()
         if stop - first > 1 and end[first:stop].max() - start[first] > longest + 1e-9:

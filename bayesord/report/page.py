@@ -38,7 +38,8 @@ def _embedded(figure: Figure, kind: str = "svg") -> str:
         figure.savefig(
             file, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
         )
-    return f"data:image/{'svg+xml' if kind == 'svg' else kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    media = "svg+xml" if kind == "svg" else kind
+    return f"data:image/{media};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _measured_part(fit: Fit) -> Fit:
@@ -105,7 +106,8 @@ def _contents(fit: Fit) -> dict[str, Any]:
             "stride"
         ]
         > 1,
-        f"Agreement and the measures are for {len(part.ratings.recordings):,} evenly spaced recordings of "
+        "Agreement and the measures are for "
+        f"{len(part.ratings.recordings):,} evenly spaced recordings of "
         f"{len(ratings.recordings):,}; bayesord evaluate uses them all.": part is not fit,
         f"Figures show the first {parameters.MOST_RATERS} raters.": len(ratings.raters)
         > parameters.MOST_RATERS,
@@ -118,7 +120,10 @@ def _contents(fit: Fit) -> dict[str, Any]:
         and len(ratings.recordings) > segments.MOST_RECORDINGS,
     }
     return {
-        "subtitle": f"{counted(len(ratings.recordings), 'recording')} and {counted(len(ratings.raters), 'rater')}, converted by {METHODS[fit.method]}.",
+        "subtitle": (
+            f"{counted(len(ratings.recordings), 'recording')} and "
+            f"{counted(len(ratings.raters), 'rater')}, converted by {METHODS[fit.method]}."
+        ),
         "verdict": sentences.verdict(fit, evaluation["agreement_statistics"]),
         "rater_notes": sentences.rater_notes(fit),
         "group_notes": sentences.group_notes(

@@ -47,7 +47,8 @@ def verdict(fit: Fit, statistics: pd.DataFrame) -> tuple[str, str, list[str]]:
     reasons += [f"{check.message} {check.advice}" for check in general.itertuples()]
     if fit.method == "paper":
         reasons.append(
-            "This method splits every trace into all the states, so a label means something only within its own trace."
+            "This method splits every trace into all the states, so a label means "
+            "something only within its own trace."
         )
     if failed["check"].isin(BLOCKING).any():
         return "stop", "Not yet: the sampler has not converged.", reasons
@@ -100,7 +101,8 @@ def group_notes(fit: Fit, comparisons: list[Comparison]) -> list[str]:
             0 < min(sizes) < 5
         )
         notes.append(
-            f"{comparison.first} against {comparison.second}: {'; '.join(findings) or 'no clear difference'}.{caution}"
+            f"{comparison.first} against {comparison.second}: "
+            f"{'; '.join(findings) or 'no clear difference'}.{caution}"
         )
     return notes
 
@@ -121,35 +123,45 @@ def methods(fit: Fit) -> str:
         text.append(f"Preparation: {'; '.join(ratings.history)}.")
     if fit.method == "paper":
         text.append(
-            "A Gaussian hidden Markov model was fitted to each trace by at most 10 Baum-Welch iterations "
+            "A Gaussian hidden Markov model was fitted to each trace by at "
+            "most 10 Baum-Welch iterations "
             f"from a Gaussian mixture, and decoded by the {settings['decoder']} rule."
         )
     elif fit.method == "em":
         text.append(
-            "Each rater had one Gaussian hidden Markov model over all their recordings, with ordered means "
-            f"and one SD, fitted by EM from the best of {settings['starts']} starts (seed {settings['seed']})."
+            "Each rater had one Gaussian hidden Markov model over all their "
+            "recordings, with ordered means "
+            f"and one SD, fitted by EM from the best of {settings['starts']} "
+            f"starts (seed {settings['seed']})."
         )
     else:
         step = "one segment" if ratings.spans is not None else f"{fit.step:g} s"
         text.append(
-            f"A hierarchical Gaussian hidden Markov model with a step of {step} gave each rater ordered means and "
-            f"{'one SD' if settings['sd'] == 'shared' else 'an SD for each state'}, with effects of rater, recording "
-            f"and group on the transition logits. It was sampled by NUTS ({settings['chains']} chains of "
-            f"{settings['draws']} draws after {settings['tune']} for tuning, seed {settings['seed']})."
+            f"A hierarchical Gaussian hidden Markov model with a step of {step} "
+            "gave each rater ordered means and "
+            f"{'one SD' if settings['sd'] == 'shared' else 'an SD for each state'}, "
+            "with effects of rater, recording "
+            "and group on the transition logits. It was sampled by NUTS "
+            f"({settings['chains']} chains of "
+            f"{settings['draws']} draws after {settings['tune']} for "
+            f"tuning, seed {settings['seed']})."
         )
         if settings["adjust"]:
             text.append(
-                "The posterior is an adjusted one: the levels' uncertainty was widened to match refits on random halves of the recordings."
+                "The posterior is an adjusted one: the levels' uncertainty was widened to "
+                "match refits on random halves of the recordings."
             )
     if np.any(fit.parts["estimates"]["memory"] > 0):
         text.append(
-            "Each frame took its most probable state, with its evidence discounted for autocorrelation."
+            "Each frame took its most probable state, with its evidence "
+            "discounted for autocorrelation."
         )
     if ratings.neutral is not None and fit.method != "paper":
         text.append(f"The middle level was fixed at {ratings.neutral:g}.")
     if settings.get("predicted"):
         text.append(
-            "The model had been fitted to other ratings, and was applied to these without refitting."
+            "The model had been fitted to other ratings, and was applied "
+            "to these without refitting."
         )
     libraries = (
         f"{name} {number}" for name, number in settings["versions"].items() if name != "bayesord"

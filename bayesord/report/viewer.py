@@ -47,7 +47,7 @@ def packed(fit: Fit) -> dict[str, Any]:
         )
         block[1:][rated] = np.rint(cells[rated])
         heard = rated.any(0)
-        block[0, heard, :2] = pooled_bytes[done : (done := done + heard.sum())]
+        block[0, heard, :2] = pooled_bytes[done : (done := done + int(heard.sum()))]
         block[0, heard, 2:] = np.rint(254 * probabilities.sum(0)[heard] / rated.sum(0)[heard, None])
         entry = {
             "recording": panel.recording,

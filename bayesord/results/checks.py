@@ -95,7 +95,7 @@ def _about_raters(
 
 
 def _states(fit: Fit) -> Iterator[Check]:
-    shares = {}
+    shares: dict[str, float] = {}
     for dimension, names in fit.names.items():
         if not keeps_categories(fit.ratings, dimension, fit.states):
             state = fit.state[fit.ratings.dimension_rows(dimension)[1]]
@@ -193,7 +193,10 @@ def _predictions(fit: Fit) -> Iterator[Check]:
     ):
         worst = misfit[row].argmax()
         real, made = (form.format(side.mean(0)[row, worst]) for side in (observed, replicated))
-        text = f"The {what} is matched least well for {names[worst]}: {real} in the ratings, {made} in simulations."
+        text = (
+            f"The {what} is matched least well for {names[worst]}: {real} in the "
+            f"ratings, {made} in simulations."
+        )
         yield Check(
             f"predictive_{name}",
             misfit[row, worst] <= 1,

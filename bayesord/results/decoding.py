@@ -62,7 +62,8 @@ class Decoder:
                     models, power = self._models(draw, rows), self.power[rows]
                     if decoder == "threshold":
                         even = np.full(models.transition.shape, 1 / states)
-                        models, power = models._replace(transition=even, initial=even[:, 0]), 1.0
+                        models = models._replace(transition=even, initial=even[:, 0])
+                        power = np.ones(len(power))
                     hmm.expectations(traces, models, power, total)
                     advance(frames.start + len(total) * (draw + 1) / count)
                 np.multiply(total, 1 / count, out=probabilities[frames], casting="same_kind")

@@ -32,6 +32,8 @@ from bayesord.results.states import state_count
 
 type Windows = pd.DataFrame | float
 
+PAIR_SECONDS = 5.0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
@@ -125,7 +127,7 @@ class Fit:
 
     def pairs(
         self,
-        windows: Windows = 5.0,
+        windows: Windows = PAIR_SECONDS,
         within: float = 30.0,
         margin: float = 0.5,
         draws: int = 100,

@@ -17,7 +17,8 @@ SHARPENING = 4.0
 
 
 def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
-    """The share of differently labelled pairs of frames in which the higher label has the lower value."""
+    """The share of differently labelled pairs of frames in which the higher label has
+    the lower value."""
     lowest, highest = state.min(), state.max()
     if lowest == highest:
         return 0.0
@@ -25,7 +26,7 @@ def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
     below = np.empty(0)
     for label in range(max(lowest, 0), highest + 1):
         own = np.sort(values[state == label])
-        wrong += np.searchsorted(own, below).sum()
+        wrong += int(np.searchsorted(own, below).sum())
         pairs += len(own) * len(below)
         below = np.concatenate([below, own])
     return wrong / max(pairs, 1)

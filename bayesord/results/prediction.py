@@ -70,7 +70,8 @@ def _in_terms_of(fit: Fit, ratings: Ratings) -> Ratings:
         if keeps_categories(old, dimension, fit.states) or not all(numbered):
             if not words or not set(words) <= set(known):
                 raise InputError(
-                    f"The fit's {dimension} has the categories {listed(known) or 'none'}, not {listed(words) or 'numbers'}."
+                    f"The fit's {dimension} has the categories {listed(known) or 'none'}, "
+                    f"not {listed(words) or 'numbers'}."
                 )
             frames = ratings.dimension_rows(dimension)[1]
             ranks = old.scales[dimension][0] + np.array([*map(known.index, words), np.nan])
@@ -90,7 +91,8 @@ def _in_terms_of(fit: Fit, ratings: Ratings) -> Ratings:
 def _known_traces(
     fit: Fit, ratings: Ratings, dimension: str, recordings: set[str]
 ) -> Sample | None:
-    """Known raters' traces of these recordings on the common scale, from the new ratings or the fit's."""
+    """Known raters' traces of these recordings on the common scale, from the new
+    ratings or the fit's."""
     estimates = fit.parts["estimates"]
     for source in ratings, fit.ratings:
         traces = source.traces

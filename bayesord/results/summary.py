@@ -17,7 +17,7 @@ METHODS = {
 }
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -27,7 +27,8 @@ def describe(fit: Fit) -> str:
     lines = [
         f"Fit by {METHODS[fit.method]}",
         f"  {counted(np.count_nonzero(fit.state >= 0), unit)} labelled in "
-        f"{counted(len(ratings.recordings), 'recording')} by {counted(len(ratings.raters), 'rater')}",
+        f"{counted(len(ratings.recordings), 'recording')} by "
+        f"{counted(len(ratings.raters), 'rater')}",
     ]
     for dimension, names in fit.names.items():
         state = fit.state[ratings.dimension_rows(dimension)[1]]

@@ -13,6 +13,7 @@ from bayesord.errors import InputError, listed, require_choice
 from bayesord.io.cells import Table, opening
 from bayesord.io.numbers import numbers
 from bayesord.io.side_tables import read_side_table
+from bayesord.ratings import Ratings
 from bayesord.results.fit import Fit
 
 RATE = 16_000
@@ -54,11 +55,7 @@ def clips_from_fit(
     if windows is None and ratings.spans is not None:
         windows = fit.consensus().query("dimension == @dimension")[["recording", "start", "end"]]
     elif not isinstance(windows, pd.DataFrame):
-        windows = ratings.windows(windows or SECONDS)
-        extent = ratings.extents().set_index("recording").loc[windows["recording"]].to_numpy()
-        edges = windows[["start", "end"]].to_numpy().clip(extent[:, :1], extent[:, 1:])
-        windows[["start", "end"]] = edges
-        windows = windows[np.diff(edges)[:, 0] >= np.minimum(SHORTEST, np.diff(extent)[:, 0])]
+        windows = _rated_windows(ratings, windows or SECONDS)
     table = fit.consensus(windows).query("dimension == @dimension").reset_index(drop=True)
     sources = dict(zip(ratings.traces["recording"], ratings.traces["source"], strict=True))
     clips = table[["start", "end", *table.columns.intersection(["speaker"])]]
@@ -73,6 +70,14 @@ def clips_from_fit(
             table[f"p_{name}"] if target == "soft" else 1.0 * (table["state"] == state)
         )
     return clips
+
+
+def _rated_windows(ratings: Ratings, seconds: float) -> pd.DataFrame:
+    windows = ratings.windows(seconds)
+    extent = ratings.extents().set_index("recording").loc[windows["recording"]].to_numpy()
+    edges = windows[["start", "end"]].to_numpy().clip(extent[:, :1], extent[:, 1:])
+    windows[["start", "end"]] = edges
+    return windows[np.diff(edges)[:, 0] >= np.minimum(SHORTEST, np.diff(extent)[:, 0])]
 
 
 def _audio_file(audio: str | os.PathLike[str], recording: str) -> str:
@@ -109,7 +114,8 @@ def checked(clips: pd.DataFrame) -> pd.DataFrame:
     )
     for clip in clips[outside].itertuples():
         raise InputError(
-            f"{clip.file} lasts {durations[clip.file]:g} s, and has nothing from {clip.start:g} to {clip.end:g} s."
+            f"{clip.file} lasts {durations[clip.file]:g} s, and has nothing from "
+            f"{clip.start:g} to {clip.end:g} s."
         )
     return clips
 

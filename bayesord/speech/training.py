@@ -43,7 +43,8 @@ class CrossValidation:
 def _prepared(
     clips: pd.DataFrame, by: str | None, epochs: int
 ) -> tuple[pd.DataFrame, list[str], np.ndarray]:
-    """Checked clips with a `target` and a `fold`; the classes; and what the network should output."""
+    """Checked clips with a `target` and a `fold`; the classes; and what the network
+    should output."""
     require_positive("epochs", epochs)
     clips = checked(clips)
     by = by or next(name for name in ("speaker", "recording", "file") if name in clips)
@@ -54,7 +55,8 @@ def _prepared(
     wanted = clips[columns or ["target"]].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     if (lacking := ~np.isfinite(wanted).all(1) | clips[by].isna().to_numpy()).any():
         raise InputError(
-            f"Clip {lacking.argmax() + 1} ({clips['file'][lacking.argmax()]}) needs a numeric target and a {by}."
+            f"Clip {lacking.argmax() + 1} ({clips['file'][lacking.argmax()]}) "
+            f"needs a numeric target and a {by}."
         )
     level = wanted @ np.arange(len(columns)) if columns else wanted[:, 0]
     return (

@@ -133,7 +133,8 @@ def densities(fit: Fit, dimension: str | None = None) -> Figure:
 def transitions(
     fit: Fit, dimension: str | None = None, rater: str | None = None, step: float | None = None
 ) -> Figure:
-    """A rater's transition matrix, or the mean over raters, for `step` seconds (default 1, or one segment)."""
+    """A rater's transition matrix, or the mean over raters, for `step` seconds (default
+    1, or one segment)."""
     dimension = chosen_dimension(fit.ratings, dimension)
     names, segments = [*map(short, fit.names[dimension])], fit.ratings.spans is not None
     keys = model_keys(fit.parts["estimates"])

@@ -50,11 +50,10 @@ def _drawn(plot: str, tree: xr.DataTree, height: float, **options: Any) -> Figur
     from matplotlib import pyplot
 
     size = {"figsize": (WIDTH, height), "layout": "constrained"}
-    figure = (
-        getattr(az, plot)(tree, backend="matplotlib", figure_kwargs=size, **options)
-        .viz["figure"]
-        .item()
-    )
+    # ArviZ warns of its own deprecations, and of ratings with few distinct values.
+    with warnings.catch_warnings(action="ignore"):
+        collection = getattr(az, plot)(tree, backend="matplotlib", figure_kwargs=size, **options)
+    figure = collection.viz["figure"].item()
     pyplot.close(figure)
     return figure
 

@@ -79,7 +79,7 @@ def lengths(ratings: Ratings, limit: float = segments.LIMIT) -> Figure:
     ]
     longest = max(seconds.quantile(0.99), limit) * 1.05
     figure, ((axes,),) = grid(1, 1, 3.0, 4.5)
-    axes.hist(seconds.clip(upper=longest), 30, (0, longest), color=MIDDLE, edgecolor="white")
+    axes.hist(seconds.clip(upper=longest), 30, range=(0, longest), color=MIDDLE, edgecolor="white")
     axes.axvline(limit, color=INK, ls="--", lw=1)
     axes.set(xlabel="Length (s); the last bar holds any longer", ylabel="Segments")
     return figure
@@ -129,7 +129,8 @@ def heat_map(
 def timeline(
     ratings: Ratings, recording: str | None = None, dimension: str | None = None
 ) -> Figure:
-    """Figures 6 and 7: the mean rating through a recording, in a band from the lowest to the highest."""
+    """Figures 6 and 7: the mean rating through a recording, in a band from the lowest
+    to the highest."""
     panel = chosen_panel(ratings, recording, dimension)
     values = pd.DataFrame(panel.gather(ratings.comparable))
     time, lines = as_steps(panel, np.column_stack([values.min(), values.mean(), values.max()]))
@@ -145,7 +146,8 @@ def timeline(
 
 @styled
 def predictions(table: pd.DataFrame, fold: str | None = None) -> Figure:
-    """Figure 8: a speech model's predictions against the labels, for one left-out fold and for all."""
+    """Figure 8: a speech model's predictions against the labels, for one left-out fold
+    and for all."""
     if not {"fold", "target", "prediction"} <= set(table):
         raise InputError("Expected the predictions of speech.cross_validate.")
     require_choice("fold", fold := fold or table["fold"].iloc[0], table["fold"].unique())

@@ -51,7 +51,8 @@ def traces(
     start: float = -np.inf,
     end: float = np.inf,
 ) -> Figure:
-    """Each rater's trace over their states, with their levels and probabilities. By default the first six raters."""
+    """Each rater's trace over their states, with their levels and probabilities. By
+    default the first six raters."""
     panel = _thinned(chosen_panel(fit.ratings, recording, dimension, start, end))
     present, names = (
         list(fit.ratings.traces["rater"].iloc[panel.traces]),
