@@ -36,7 +36,7 @@ def test_the_toolbox_is_reproduced(data, name):
             **close,
         )
         np.testing.assert_allclose(found["initial"][0], np.array(known["initial"])[order], **close)
-        np.testing.assert_allclose(found["log_likelihood"], known["log_likelihoods"][-1], **close)
+        np.testing.assert_allclose(found["log_likelihood"], known["log_likelihoods"][-1], rtol=1e-6)
         assert fit.status()["iterations"].item() == len(known["log_likelihoods"])
         np.testing.assert_array_equal(
             order[fit.labels()["state"]], np.repeat(*np.transpose(known["viterbi_runs"]))

@@ -54,6 +54,16 @@ def k_means(ordered: np.ndarray, found: np.ndarray) -> int:
     return runs
 
 
+@kernel
+def summarise(ordered: np.ndarray, quantiles: np.ndarray) -> None:
+    """Fill `quantiles` with evenly spaced ones of the sorted values, NaN being last."""
+    size = len(ordered)
+    while np.isnan(ordered[size - 1]):
+        size -= 1
+    for at in range(len(quantiles)):
+        quantiles[at] = ordered[(2 * at + 1) * size // (2 * len(quantiles))]
+
+
 def place_on_scale(values: np.ndarray, states: int, low: float, high: float) -> np.ndarray:
     """Levels for fewer distinct values than states: each value takes its part of the scale."""
     part = (high - low) / states or 1.0

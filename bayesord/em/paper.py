@@ -6,7 +6,8 @@ Values are on the paper's scale of -100 to 100, for which its toolbox's constant
 import numpy as np
 
 from bayesord.em.baum_welch import Outcome, baum_welch, gain_for_each_frame, in_order
-from bayesord.em.clusters import k_means, place_on_scale
+from bayesord.em.clusters import k_means, place_on_scale, summarise
+from bayesord.em.tied import earliest_best
 from bayesord.hmm import Expectations, Parameters, Traces
 from bayesord.hmm.chains import normalised, sticky
 
@@ -14,7 +15,8 @@ ITERATIONS = 10
 ADDED_VARIANCE = 0.01
 LEAVE = 0.1
 MIXTURE_VARIANCE = 1e-6
-MIXTURE_TOLERANCE = 7e-4
+MIXTURE_TOLERANCE = 1e-3
+QUANTILES = 24  # For each state.
 UNVISITED = 1e-60  # Expected frames; the kernel's own floor gives 1e-100 for each.
 
 
@@ -31,23 +33,42 @@ def _as_mixture(mean: np.ndarray, sd: np.ndarray, weights: np.ndarray) -> Parame
     return Parameters(mean, sd, weights[:, None].repeat(mean.shape[1], 1), weights)
 
 
-def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
-    """Each trace's mixture, sorted by mean, and its number of distinct values up to `states`."""
-    found = np.zeros((len(traces.first), 3, states))
-    distinct = np.zeros(len(found), int)
-    for row, (first, length) in enumerate(zip(traces.first, traces.length, strict=True)):
-        distinct[row] = k_means(np.sort(traces.values[first : first + length]), found[row])
-        if distinct[row] < states:
-            levels = place_on_scale(found[row, 1, : distinct[row]], states, -100, 100)
-            found[row] = np.full(states, 1 / states), levels, np.zeros(states)
-    start = _as_mixture(found[:, 1], np.sqrt(found[:, 2] + MIXTURE_VARIANCE), found[:, 0])
-
+def _fit_mixtures(traces: Traces, start: Parameters) -> Outcome:
     def maximise(totals: Expectations, old: Parameters, _: np.ndarray) -> Parameters:
         return _as_mixture(*_moments(totals, old, MIXTURE_VARIANCE), normalised(totals.visits))
 
     rule = gain_for_each_frame(MIXTURE_TOLERANCE)
-    outcome = baum_welch(traces, np.arange(len(found)), start, maximise, rule, 100)
-    return in_order(outcome.parameters), distinct
+    return baum_welch(traces, np.arange(len(traces.first)), start, maximise, rule, 100)
+
+
+def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
+    """Each trace's mixture, sorted by mean, and its number of distinct values up to `states`.
+
+    Two starts, k-means and equal shares, compete on a summary of each trace's quantiles.
+    """
+    count, size = len(traces.first), QUANTILES * states
+    found, quantiles = np.zeros((count, 3, states)), np.empty((count, size))
+    distinct = np.zeros(count, int)
+    for row, (first, length) in enumerate(zip(traces.first, traces.length, strict=True)):
+        ordered = np.sort(traces.values[first : first + length])
+        distinct[row] = k_means(ordered, found[row])
+        summarise(ordered, quantiles[row])
+    shares = quantiles.reshape(count, states, -1)
+    even = np.stack([np.full((count, states), 1 / states), shares.mean(-1), shares.var(-1)], 1)
+    few = np.flatnonzero(distinct < states)
+    for row in few:
+        levels = place_on_scale(found[row, 1, : distinct[row]], states, -100, 100)
+        found[row] = even[row] = np.full(states, 1 / states), levels, np.zeros(states)
+    weights, mean, variance = np.concatenate([found, even]).swapaxes(0, 1)
+    starts = _as_mixture(mean, np.sqrt(variance + MIXTURE_VARIANCE), weights)
+
+    summaries = Traces.packed(quantiles.ravel(), np.full(count, size))
+    race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts)
+    winner = earliest_best(race.totals.log_likelihood.reshape(2, count))
+    best = race.parameters.take(winner * count + np.arange(count))
+    # The summary may have missed a rare value, so no component starts with no weight at all.
+    best = _as_mixture(best.mean, best.sd, normalised(best.initial + 1e-6))
+    return in_order(_fit_mixtures(traces, best).parameters), distinct
 
 
 def train(traces: Traces, mean: np.ndarray, sd: np.ndarray) -> Outcome:
