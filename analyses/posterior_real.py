@@ -3,10 +3,10 @@
 import time
 
 import numpy as np
-from common import DATA, MODELS, bo, case, green, main, show
+from common import DATA, TEXTBOOK, bo, case, green, main, show
 
-# On real traces the textbook model needs about ten times the gradients for each draw.
-SHORT_RUNS = {"default": {}, "textbook": MODELS["textbook"] | {"draws": 250, "tune": 200}}
+# On real traces the textbook model runs into any limit on tree depth, so its runs are cut short.
+MODELS = {"default": {}, "textbook": TEXTBOOK | {"draws": 250, "tune": 200, "max_depth": 7}}
 
 
 def convergence():
@@ -18,7 +18,7 @@ def convergence():
     }
     rows = []
     for corpus, data in corpora.items():
-        for model, options in (SHORT_RUNS if data is ratings else MODELS).items():
+        for model, options in MODELS.items():
             for seed in (1, 2, 3) if model == "default" else (1,):
                 began = time.perf_counter()
                 value = (
@@ -80,7 +80,10 @@ def random_groups(groupings=30):
                 clip: "ab"[at % 2] for at, clip in enumerate(rng.permutation(clips.recordings))
             }
             fit = bo.fit_posterior(
-                clips, groups=groups, draws=250, tune=200, chains=2, seed=seed, **options
+                clips,
+                groups=groups,
+                seed=seed,
+                **{"draws": 250, "tune": 200, "chains": 2} | options,
             )
             cells = fit.compare_transitions("a", "b")
             differs.append(((cells["lower"] > 0) | (cells["upper"] < 0)).mean())
@@ -90,7 +93,7 @@ def random_groups(groupings=30):
 
 def scary_and_boring():
     ratings, groups = case(), bo.read_groups(DATA / "case/groups.csv")
-    for model, options in SHORT_RUNS.items():
+    for model, options in MODELS.items():
         fit = bo.fit_posterior(ratings, groups=groups, chains=2, **options)
         cells = fit.compare_transitions("scary", "boring").query("abs(from_state - to_state) == 1")
         show(f"Scary minus boring, {model}", cells.drop(columns=["first", "second", "step"]))
@@ -99,7 +102,7 @@ def scary_and_boring():
 def rates():
     ratings, rows = case(), []
     ratings = ratings.select(raters=ratings.raters[:10])
-    for model, options in SHORT_RUNS.items():
+    for model, options in MODELS.items():
         fast, slow = (
             bo.fit_posterior(r, chains=2, **options) for r in (ratings, ratings.resample(5))
         )

@@ -218,6 +218,7 @@ def fit_posterior(
     tune: int = 400,
     chains: int = 4,
     target_accept: float = 0.85,
+    max_depth: int = 10,
     seed: int = 0,
 ) -> Fit:
     """Sample the hierarchical HMM. Failed checks raise a CheckWarning.
@@ -231,14 +232,20 @@ def fit_posterior(
         scaling: a fixed centre and unit for all raters, in place of those found from the data.
     """
     named, chosen = _named(ratings, states, names, seed), with_defaults(priors)
-    sampler = {"draws": draws, "tune": tune, "chains": chains, "target_accept": target_accept}
+    sampler = {
+        "draws": draws,
+        "tune": tune,
+        "chains": chains,
+        "target_accept": target_accept,
+        "max_depth": max_depth,
+    }
     for name, number in (sampler | {"1 - target_accept": 1 - target_accept}).items():
         require_positive(name, number)
     design = _design(ratings, state_count(named), groups, step, sd, adjust, scaling, seed)
 
     from bayesord.posterior.sampling import sample
 
-    parts = sample(design, chosen, draws, tune, chains, target_accept, seed)
+    parts = sample(design, chosen, draws, tune, chains, target_accept, max_depth, seed)
     models = estimates.rater_models(design.fits)
     for name in estimates.PARAMETERS:
         models[name].values = estimates.draws_of(parts["posterior"], models, name).mean(0)

@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from bayesord.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not stop a narrow console.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(arguments)
     try:
         import bayesord as bo

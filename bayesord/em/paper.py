@@ -7,7 +7,6 @@ import numpy as np
 
 from bayesord.em.baum_welch import Outcome, baum_welch, gain_for_each_frame, in_order
 from bayesord.em.clusters import k_means, place_on_scale, summarise
-from bayesord.em.tied import earliest_best
 from bayesord.hmm import Expectations, Parameters, Traces
 from bayesord.hmm.chains import normalised, sticky
 
@@ -41,10 +40,18 @@ def _fit_mixtures(traces: Traces, start: Parameters) -> Outcome:
     return baum_welch(traces, np.arange(len(traces.first)), start, maximise, rule, 100)
 
 
+def _keeps_order(mixture: Parameters, ordered: np.ndarray) -> np.ndarray:
+    """Whether higher values always belong to components with higher means."""
+    mean, sd, _, weights = (field[:, None] for field in in_order(mixture))
+    density = np.log(weights / sd + 1e-300) - ((ordered[..., None] - mean) / sd) ** 2 / 2
+    return (np.diff(density.argmax(-1)) >= 0).all(1)
+
+
 def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     """Each trace's mixture, sorted by mean, and its number of distinct values up to `states`.
 
-    Two starts, k-means and equal shares, compete on a summary of each trace's quantiles.
+    The search runs on each trace's quantiles. It starts from k-means, and again from equal
+    shares; the second wins if it is likelier and its components do not nest.
     """
     count, size = len(traces.first), QUANTILES * states
     found, quantiles = np.zeros((count, 3, states)), np.empty((count, size))
@@ -64,8 +71,11 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
 
     summaries = Traces.packed(quantiles.ravel(), np.full(count, size))
     race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts)
-    winner = earliest_best(race.totals.log_likelihood.reshape(2, count))
-    best = race.parameters.take(winner * count + np.arange(count))
+    first, second = race.totals.log_likelihood.reshape(2, count)
+    better = np.flatnonzero(second > first + 1e-3)
+    better = better[_keeps_order(race.parameters.take(count + better), quantiles[better])]
+    best = race.parameters.take(np.arange(count))
+    best.put(better, race.parameters.take(count + better))
     # The summary may have missed a rare value, so no component starts with no weight at all.
     best = _as_mixture(best.mean, best.sd, normalised(best.initial + 1e-6))
     return in_order(_fit_mixtures(traces, best).parameters), distinct

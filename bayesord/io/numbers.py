@@ -24,7 +24,9 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     else:
         codes, cells = pd.factorize(column)
     texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]
-    return codes, [unicodedata.normalize("NFC", text).strip() for text in texts] + [""]
+    return codes, [
+        " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split()) for text in texts
+    ] + [""]
 
 
 def names(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
@@ -50,7 +52,11 @@ def numbers(table: Table, column: str, words: bool = False) -> np.ndarray:
         return cells.to_numpy(float, na_value=np.nan)
     codes, texts = distinct(cells)
     plain = [
-        re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", t.replace("\u2212", "-")).lstrip("'")
+        re.sub(
+            r"(?<=\d)[\s'\u2019](?=\d{3})",
+            "",
+            unicodedata.normalize("NFKC", t).replace("\u2212", "-"),
+        ).lstrip("'")
         for t in texts
     ]
     decimal = _decimal_mark(plain, table, column, codes)

@@ -1,6 +1,7 @@
 """read_ratings: find the files, hand each to its reader, and assemble the traces."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -141,8 +142,11 @@ def _refuse_near_names(raw: list[RawTrace]) -> None:
         seen: dict[str, str] = {}
         for trace in raw:
             name = trace.key[position]
-            if seen.setdefault(name.casefold(), name) != name:
+            other = seen.setdefault(
+                unicodedata.normalize("NFKC", name).casefold().rstrip("."), name
+            )
+            if other != name:
                 raise InputError(
-                    f"{trace.place(0)}: the {key} {name!r} differs from {seen[name.casefold()]!r} "
-                    "only in letter case. Spell them alike if they are one, or rename one."
+                    f"{trace.place(0)}: the {key} {name!r} differs from {other!r} only in letter "
+                    "case, width or a full stop. Spell them alike if they are one, or rename one."
                 )

@@ -51,6 +51,7 @@ def sample(
     tune: int,
     chains: int,
     target_accept: float,
+    max_depth: int,
     seed: int,
 ) -> dict[str, xr.Dataset]:
     with progress("Compiling the model (the first time takes a minute)"):
@@ -112,7 +113,13 @@ def sample(
         ),
     )
     trace = _run(
-        target, draws=draws, tune=tune, chains=chains, target_accept=target_accept, seed=seed
+        target,
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        target_accept=target_accept,
+        maxdepth=max_depth,
+        seed=seed,
     )
     place = trace["posterior"]["place"].to_numpy().astype(int)
     assert (place[..., 1] == np.arange(draws)).all(), "nutpie skipped or repeated a draw"

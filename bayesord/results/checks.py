@@ -76,7 +76,13 @@ def _sampler(fit: Fit) -> Iterator[Check]:
     yield Check("divergences", count == 0, count, f"{count} draws diverged.", advice)
     share = float(stats["maxdepth_reached"].mean())
     text = f"{share:.1%} of draws stopped at the sampler's greatest tree depth."
-    yield Check("tree_depth", share <= 0.01, share, text, "Tune for longer, or use fewer states.")
+    yield Check(
+        "tree_depth",
+        share <= 0.01,
+        share,
+        text,
+        "Raise max_depth, tune for longer, or use fewer states.",
+    )
 
 
 def _about_raters(
