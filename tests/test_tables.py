@@ -65,6 +65,11 @@ def test_variants_read_like_the_clean_file(tmp_path, name):
     assert rows(read(tmp_path, VARIANTS[name])) == sorted(ROWS)
 
 
+def test_a_lone_symbol_in_utf8_is_not_taken_for_windows_text(tmp_path):
+    text = "recording,start,end,value\n" + "talk,0,1,\u22122\n" + "talk,1,2,1\n"
+    assert read(tmp_path, text).values.tolist() == [-2, 1]
+
+
 def test_other_containers(tmp_path):
     TABLE.to_parquet(tmp_path / "a.parquet")
     TABLE.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)

@@ -63,7 +63,7 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     shares = quantiles.reshape(count, states, -1)
     even = np.stack([np.full((count, states), 1 / states), shares.mean(-1), shares.var(-1)], 1)
     few = np.flatnonzero(distinct < states)
-    for row in few:
+    for row in few.tolist():
         levels = place_on_scale(found[row, 1, : distinct[row]], states, -100, 100)
         found[row] = even[row] = np.full(states, 1 / states), levels, np.zeros(states)
     weights, mean, variance = np.concatenate([found, even]).swapaxes(0, 1)

@@ -106,7 +106,9 @@ def _delimited(path: Path, expected: Expected) -> Table:
         data = b"".join(islice(iter(lambda: handles.handle.read(2**30), b""), MOST_BYTES >> 30))
         if handles.handle.read(1):
             raise InputError(f"{path} is larger than the limit of {len(data) >> 30} GiB.")
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    # Bytes that are valid UTF-8 are UTF-8, however plausible they look in another encoding.
+    match = max(matches, key=lambda found: found.encoding == "utf_8", default=None)
     if match is None:
         raise NotRatings(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
     encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
@@ -137,7 +139,7 @@ def _delimited(path: Path, expected: Expected) -> Table:
         frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
     else:
         data = b""
-        del match
+        del match, matches
         frame = frame.to_pandas(split_blocks=True, self_destruct=True)
         frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
         pa.default_memory_pool().release_unused()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed, require_choice, require_positive
-from bayesord.ratings import windows
+from bayesord.ratings import cutting, summary, windows
 from bayesord.ratings.names import categorical, in_order
 from bayesord.ratings.panel import Panel, grid_slots, segment_slots
 
@@ -280,28 +280,7 @@ class Ratings:
         Lags are rounded to whole frames. Frames pushed outside their recording are dropped.
         """
         self._require_grid("shifted")
-        if isinstance(lag, Mapping | pd.Series):
-            lags = {str(rater): float(seconds) for rater, seconds in lag.items()}
-            for rater in lags:
-                require_choice("rater", rater, self.raters)
-            did = (
-                f"shifted by each rater's lag ({min(lags.values()):g} to {max(lags.values()):g} s)"
-            )
-        else:
-            lags, did = dict.fromkeys(self.raters, float(lag)), f"shifted by a lag of {lag:g} s"
-        if not np.isfinite(list(lags.values())).all():
-            raise InputError("A lag must be a number of seconds.")
-        table = self.traces.assign(end=self.traces["start"] + self.length * self.step)
-        moved = np.rint(table["rater"].map(lags).fillna(0) / self.step) * self.step
-        recording = table.groupby("recording")
-        opening = np.minimum(recording["start"].transform("min"), table["start"].clip(lower=0))
-        return self._between(
-            np.arange(len(table)),
-            self.traces.assign(start=table["start"] - moved),
-            opening.to_numpy(),
-            recording["end"].transform("max").to_numpy(),
-            did,
-        )
+        return cutting.shifted(self, lag)
 
     def cut(self, turns: pd.DataFrame | float) -> "Ratings":
         """Cut recordings into turns, which keep their `source` and its clock.
@@ -309,20 +288,7 @@ class Ratings:
         `turns` is a length in seconds, or a table of `recording, start, end` with an optional
         `turn` column of names. A segment goes to the turn in which it starts.
         """
-        turns = self.windows(turns)
-        if "turn" not in turns:
-            number = (turns.groupby("recording").cumcount() + 1).astype(str)
-            turns = turns.assign(turn=turns["recording"] + "/" + number)
-        if (again := turns["turn"].duplicated()).any():
-            raise InputError(f"Turn names must differ; repeated: {listed(turns['turn'][again])}.")
-        bounds = turns[["recording", "turn", "start", "end"]].rename(columns={"start": "opens"})
-        pairs = self.traces.reset_index(names="row").merge(bounds, on="recording")
-        stops = pairs["start"] + pairs["length"] * self.step if self.spans is None else np.inf
-        pairs = pairs[(pairs["start"] < pairs["end"]) & (stops > pairs["opens"])]
-        table = pairs.assign(recording=pairs["turn"].astype(str))[self.traces.columns]
-        edges = pairs["opens"].to_numpy(), pairs["end"].to_numpy()
-        did = f"cut into {table['recording'].nunique()} turns"
-        return self._between(pairs["row"].to_numpy(), table, *edges, did)
+        return cutting.cut(self, self.windows(turns))
 
     def windows(self, spans: pd.DataFrame | float) -> pd.DataFrame:
         """A checked table of `recording, start, end`; a number gives windows of that length."""
@@ -338,24 +304,6 @@ class Ratings:
         by_recording = self.traces.assign(end=ends).groupby("recording", sort=False)
         return by_recording.agg(start=("start", "min"), end=("end", "max")).reset_index()
 
-    def _between(
-        self, rows: np.ndarray, table: pd.DataFrame, opens: np.ndarray, ends: np.ndarray, did: str
-    ) -> "Ratings":
-        """The frames of `rows` from `opens` up to `ends`, timed by `table`'s starts."""
-        starts, kept = [], []
-        for row, start, *edges in zip(rows, table["start"], opens, ends, strict=True):
-            if self.spans is None:
-                edge = np.ceil((np.array(edges) - start) / self.step - 1e-6)
-                low, high = np.clip(edge, 0, self.length[row]).astype(int)
-                starts.append(round(start + low * self.step, 9))
-            else:
-                times = self.spans[self.frames(row), 0]
-                low, high = np.searchsorted(times, edges)
-                starts.append(times[min(low, len(times) - 1)])
-            kept.append(slice(self.first[row] + low, self.first[row] + high))
-        spans = None if self.spans is None else [self.spans[frames] for frames in kept]
-        return self.rebuilt(table.assign(start=starts), [self.values[f] for f in kept], spans, did)
-
     def _require_grid(self, done: str) -> None:
         if self.spans is not None:
             raise InputError(f"Segment ratings cannot be {done}: each segment is one judgement.")
@@ -368,30 +316,7 @@ class Ratings:
         return table.assign(missing=missing, lowest=low, highest=high, flat=self.flat)
 
     def __repr__(self) -> str:
-        traces = self.describe()
-        if self.spans is None:
-            size = f"{len(self.values):,} frames at {self.rate:.6g} Hz"
-            size += f", {traces['missing'].sum():,} of them in gaps"
-        else:
-            size = f"{len(self.values):,} segments, median length {self.step:.3g} s"
-        lines = [
-            f"Ratings: {len(traces):,} traces, {size}",
-            f"  recordings ({len(self.recordings)}): {listed(self.recordings)}",
-            f"  raters ({len(self.raters)}): {listed(self.raters)}",
-        ]
-        for name in self.dimensions:
-            scale = "{:g} to {:g}".format(*self.scales[name])
-            scale = " < ".join(self.categories.get(name, [scale]))
-            lines.append(f"  {name}: {scale}" + ", relative within each trace" * self.relative)
-        for title, names in (
-            ("flat", traces.loc[self.flat, KEYS].to_numpy()),
-            ("empty", self.unrated),
-        ):
-            if len(names):
-                lines.append(f"  {title} traces ({len(names)}): {listed(map(' '.join, names), 3)}")
-        if self.history:
-            lines.append(f"  prepared: {'; '.join(self.history)}")
-        return "\n".join(lines + [f"  note: {note}" for note in self.notes])
+        return summary.describe(self)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

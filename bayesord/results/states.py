@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bayesord.errors import InputError
 from bayesord.ratings import Ratings
 
@@ -22,7 +24,7 @@ def keeps_categories(ratings: Ratings, dimension: str, states: int) -> bool:
 
 def state_names(ratings: Ratings, states: int, names: Sequence[str] | None) -> dict[str, list[str]]:
     """Each dimension's labels. A scale with no more categories than states keeps its own."""
-    if not (states == int(states) and 2 <= states <= MOST_STATES):
+    if not (isinstance(states, int | np.integer) and 2 <= states <= MOST_STATES):
         raise InputError(f"The number of states must be from 2 to {MOST_STATES}, not {states}.")
     if names is not None and not len(set(names)) == len(names) == states:
         raise InputError(f"{states} states need {states} different names, not {list(names)}.")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesord.posterior.priors import default_priors
+
 if TYPE_CHECKING:
     from bayesord.results.fit import Fit
 
@@ -42,6 +44,12 @@ def describe(fit: Fit) -> str:
             for n, c, v in zip(names, counts, levels, strict=False)
         )
         lines.append(f"  {dimension}: {', '.join(parts)}")
+    if priors := fit.settings.get("priors"):
+        usual = {name: str(prior) for name, prior in default_priors().items()}
+        own = [f"{name} ~ {prior}" for name, prior in priors.items() if prior != usual.get(name)]
+        lines.append(
+            f"  priors: {'; '.join([*own, 'otherwise the defaults']) if own else 'the defaults'}"
+        )
     statuses = Counter(fit.status()["status"])
     lines += [f"  {counted(count, 'trace')}: {status}" for status, count in statuses.most_common()]
     checks = fit.checks()
