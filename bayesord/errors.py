@@ -1,6 +1,7 @@
 """The one error that unusable input raises."""
 
 from collections.abc import Iterable
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -21,5 +22,5 @@ def require_choice(what: str, name: object, valid: Iterable[object]) -> None:
 
 
 def require_positive(what: str, number: float) -> None:
-    if not 0 < number < float("inf"):
+    if not (isinstance(number, Real) and 0 < float(number) < float("inf")):
         raise InputError(f"{what} must be a positive number, not {number!r}.")

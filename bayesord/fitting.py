@@ -257,7 +257,9 @@ def fit_posterior(
         ratings,
         named,
         parts,
-        groups={str(name): str(group) for name, group in (groups or {}).items()},
+        groups={
+            str(name): str(group) for name, group in ({} if groups is None else groups).items()
+        },
         priors={name: str(prior) for name, prior in chosen.items()},
         sd=sd,
         adjust=adjust,

@@ -43,6 +43,18 @@ def test_convert_then_evaluate(method, folder, capsys):
     assert "Table 4" in capsys.readouterr().out and (folder / "out/change_consensus.csv").exists()
 
 
+def test_a_saved_posterior_labels_other_recordings(folder, fits, simulated, capsys):
+    fits["posterior"].save("saved/fit.nc")
+    table = simulated.ratings.select(["clip1"]).to_frame().assign(recording="new")
+    bo.write_table(table, "new.csv")
+    assert main("convert new.csv --using saved --runs -o out".split()) == 0
+    assert main("evaluate out".split()) == 0
+    assert main("convert new.csv --using saved --smooth 1 --no-report -o out".split()) == 0
+    printed = capsys.readouterr().out
+    assert "prepared otherwise" in printed and "report.html, runs.csv" in printed
+    assert main("convert new.csv --using saved --scale -200 200 -o out".split()) == 2
+
+
 def test_an_em_run_imports_nothing_heavy(folder):
     script = (
         "import sys; from bayesord.cli import main; assert main('convert ratings.csv "

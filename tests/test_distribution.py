@@ -49,11 +49,11 @@ def test_value_and_gradient_agree_with_plain_pymc(mode):
         for name, start in plain.initial_point().items()
     }
     assert ours.compile_logp(mode=mode)(point) == pytest.approx(
-        plain.compile_logp(mode="FAST_COMPILE")(point), rel=1e-11
+        plain.compile_logp()(point), rel=1e-11
     )
     np.testing.assert_allclose(
         ours.compile_dlogp(mode=mode)(point),
-        plain.compile_dlogp(mode="FAST_COMPILE")(point),
+        plain.compile_dlogp()(point),
         rtol=1e-8,
     )
 

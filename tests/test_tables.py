@@ -70,6 +70,30 @@ def test_a_lone_symbol_in_utf8_is_not_taken_for_windows_text(tmp_path):
     assert read(tmp_path, text).values.tolist() == [-2, 1]
 
 
+def test_columns_that_could_mislead(tmp_path):
+    seconds = read(
+        tmp_path, "video_time,frame_no,session,Max,Ann\n0,0,2,1,3\n0.5,15,2,4,2\n1,30,2,2,2\n"
+    )
+    assert (seconds.rate, seconds.raters) == (2, ["Ann", "Max"])
+    assert read(tmp_path, "time_ms;value\n0;0,5\n500;1,5\n1.000;2\n1.500;1\n").rate == 2
+    for header in "start,end,timestamp", "onset,duration,elapsed":
+        spans = read(tmp_path, header + ",value\n0,2,0.7,1\n2,4,0.4,3\n").spans
+        assert spans.tolist() == [[0, 2], [2, 4 if "end" in header else 6]]
+
+
+def test_spare_separators_go_to_the_recording(tmp_path):
+    read(tmp_path, "time,value\n0,1\n", "p1_sad_clip.csv")
+    assert bo.read_ratings(tmp_path / "{rater}_{recording}.csv").recordings == ["sad_clip"]
+
+
+def test_a_sheet_for_each_rater(tmp_path):
+    with pd.ExcelWriter(tmp_path / "film.xlsx") as book:
+        for rater in "ann", "bob":
+            TABLE[["time", "value"]][:6].to_excel(book, sheet_name=rater, index=False)
+    ratings = bo.read_ratings(tmp_path / "{recording}.xlsx")
+    assert (ratings.recordings, ratings.raters) == (["film"], ["ann", "bob"])
+
+
 def test_other_containers(tmp_path):
     TABLE.to_parquet(tmp_path / "a.parquet")
     TABLE.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
@@ -104,6 +128,9 @@ REFUSALS = {
     r"row 3, column 'rater' is empty": CLEAN.replace("007,0.5", ",0.5", 1),
     r"may be milliseconds": TABLE.assign(time=TABLE["time"] * 1000).to_csv(index=False),
     r"no header row with a time column": CLEAN.replace("time", "Zeit"),
+    r"'pp' tells them apart": "pp,time,valence\n1,0,1\n1,1,2\n1,2,3\n2,0,9\n2,1,8\n2,2,7\n",
+    r"the times start over": TABLE[["time", "value"]][:12].to_csv(index=False),
+    r"wall clock": "rater,time,value\na,1700000000,1\na,1700000001,2\nb,1700000900,1\n",
     r"two columns named 'a'": "time,a,a\n0,1,2\n",
     r"only in letter case": CLEAN.replace("NA,7", "na,7"),
     r"'trial' tells them apart": pd.concat(

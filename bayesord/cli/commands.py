@@ -17,6 +17,17 @@ from bayesord.results.comparisons import group_pairs
 from bayesord.results.fit import PAIR_SECONDS, Fit
 from bayesord.results.storage import SUFFIXES
 
+OUTPUTS = {
+    "labels",
+    "consensus",
+    "windows",
+    "consensus_windows",
+    "pairs",
+    "runs",
+    "consensus_runs",
+    "comparisons",
+    "report",
+}
 METHOD_OPTIONS = {"em": (), "paper": ("decoder",), "posterior": ("step", "draws", "tune", "chains")}
 
 
@@ -122,8 +133,27 @@ def _write_all(fit: Fit, windows: pd.DataFrame | float | None, options: Namespac
         written = sorted(path.name for path in folder.iterdir())
     print(fit)
     _say_written(options.output, written)
-    if options.no_report and (options.output / "report.html").exists():
-        print("The report.html there is from an earlier run.")
+    earlier = sorted(
+        p.name
+        for p in options.output.iterdir()
+        if p.stem in OUTPUTS and p.name not in written and p.resolve() not in fit.ratings.files
+    )
+    if earlier:
+        print(f"Left from an earlier run, and not of this fit: {', '.join(earlier)}")
+
+
+def _predicted(ratings: Ratings, options: Namespace) -> Fit:
+    if unused := given(options, "states", "names", "decoder", *METHOD_OPTIONS["posterior"]):
+        raise InputError(
+            f"--{next(iter(unused))} cannot go with --using: the saved fit decides it."
+        )
+    saved = bo.load(options.using)
+    if saved.ratings.history != ratings.history:
+        print(
+            "The saved fit's ratings were prepared otherwise: "
+            f"{'; '.join(saved.ratings.history) or 'not at all'}."
+        )
+    return saved.predict(ratings)
 
 
 def convert(options: Namespace) -> None:
@@ -138,9 +168,7 @@ def convert(options: Namespace) -> None:
     if windows is not None:
         ratings.windows(windows)
     print(ratings)
-    fit = (
-        bo.load(options.using).predict(ratings) if options.using else _fit(ratings, groups, options)
-    )
+    fit = _predicted(ratings, options) if options.using else _fit(ratings, groups, options)
     _write_all(fit, windows, options)
     if groups and (options.using or options.method != "posterior"):
         print("Groups are compared only when fitting with --method posterior.")
@@ -187,8 +215,12 @@ def inspect(options: Namespace) -> None:
     print(f"\n{raters.round(2).to_string(index=False, na_rep='-', max_rows=200)}")
 
 
+def _is_fit(source: str) -> bool:
+    return source.endswith(".nc") or Path(source, "fit.nc").is_file()
+
+
 def evaluate(options: Namespace) -> None:
-    if Path(options.inputs[0]).suffix == ".nc":
+    if _is_fit(options.inputs[0]):
         if len(options.inputs) > 1 or given(
             options, "turns", "msp", "rate", "smooth", "lag", "keep_raters", "states"
         ):

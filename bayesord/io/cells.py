@@ -62,8 +62,10 @@ def opening(origin: object, kind: str) -> Iterator[None]:
 
 
 def of_frame(frame: pd.DataFrame, origin: str) -> Table:
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    frame.columns = _column_names([str(name) for name in frame.columns], origin)
+    in_index = [name for name in frame.index.names if name and name not in frame.columns]
+    frame = frame.reset_index(in_index) if in_index else frame.copy(deep=False)
+    header = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame]
+    frame.columns = _column_names(header, origin)
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), origin)
 
 
@@ -122,6 +124,8 @@ def _delimited(path: Path, expected: Expected) -> Table:
     skip = len(title) + (header is not None)
     skip += any(map(_is_marker, tops[delimiter][skip : skip + 1]))
     names = _column_names(header or ["time", "value"], path)
+    # Arrow would read 1.000 as one, although decimal commas nearby make it a thousand.
+    european = delimiter == ";" and any("," in cell for row in tops[";"][skip:] for cell in row)
     text = pa.dictionary(pa.int32(), pa.string())
     try:
         frame = arrow_csv.read_csv(
@@ -133,7 +137,9 @@ def _delimited(path: Path, expected: Expected) -> Table:
                 encoding="utf8" if match.encoding == "utf_8" else encoding,
             ),
             arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types={n: text for n in names if expected.is_text(n)}),
+            arrow_csv.ConvertOptions(
+                column_types={n: text for n in names if expected.is_text(n) or european}
+            ),
         )
     except pa.ArrowInvalid:  # Arrow cannot read rows of unequal length.
         frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)

@@ -12,10 +12,11 @@ ROLES = {
     "conversation interview item",
     "rater": "rater annotator coder observer judge worker listener labeler labeller evaluator "
     "participant subject user",
-    "dimension": "dimension attribute dim trait variable",
+    "dimension": "dimension attribute dim trait",
     "time": "time videotime centraltime jstime frametime timestamp timestamps times elapsed t",
     "start": "start starttime begin begintime onset tmin from",
     "end": "end endtime stop stoptime offset tmax to",
+    "duration": "duration dur length",
     "value": "value rating score data annotation response label level values ratings",
 }
 SECONDS_IN = {"s": 1.0, "ms": 0.001, "min": 60.0}
@@ -26,9 +27,10 @@ UNIT_WORDS = {
 }
 SUMMARIES = set(
     "mean avg average median mode gold goldstandard ewe consensus std sd stdev var variance sum "
-    "total min max count confidence".split()
+    "total count confidence".split()
 )
 COUNTERS = set("index idx id row n no nr number frame sample segment unnamed level".split()) | {""}
+COUNTED = set("frame frames sample session trial block order".split())
 
 
 def words_of(name: str) -> list[str]:
@@ -36,17 +38,17 @@ def words_of(name: str) -> list[str]:
 
 
 def unit_of(name: str) -> str | None:
-    if "".join(words_of(name)) in ("jstime", "videotime"):
+    if name.casefold() == "jstime":
         return "ms"
     return next((UNIT_WORDS[word] for word in words_of(name) if word in UNIT_WORDS), None)
 
 
 def _core(name: str) -> str:
-    """The name without its unit, or a trailing "id" or "name"."""
+    """The name without its unit, or a trailing "id", "name" or "number"."""
     words = [word for word in words_of(name) if word not in {*UNIT_WORDS, "in", "hh", "mm", "ss"}]
     if not words and unit_of(name) and len(name) > 3:
         return "time"
-    return re.sub(r"(?<=...)(?<!file)(id|name)$", "", "".join(words))
+    return re.sub(r"(?<=...)(?<!file)(id|name|number|nr)$", "", "".join(words))
 
 
 def find_roles(header: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:
@@ -75,7 +77,7 @@ def require_named(header: Sequence[str], named: Mapping[str, str], origin: str) 
 def ratings_header(named: Mapping[str, str], split_by: Sequence[str]) -> Expected:
     def is_header(row: Row) -> bool:
         roles = find_roles(row, named)
-        timed = "time" in roles or {"start", "end"} <= roles.keys()
+        timed = "time" in roles or ("start" in roles and bool(roles.keys() & {"end", "duration"}))
         return timed and sum(bool(cell.strip()) for cell in row) > 1
 
     def is_text(name: str) -> bool:

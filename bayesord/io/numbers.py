@@ -78,6 +78,12 @@ def numbers(table: Table, column: str, words: bool = False) -> np.ndarray:
 def _decimal_mark(texts: list[str], table: Table, column: str, codes: np.ndarray) -> str:
     """The mark that some cell can only be using for decimals."""
     marked = {m: [t for t in texts if m in t and re.fullmatch(r"[+-]?[\d.,]*\d", t)] for m in ".,"}
+    if table.delimiter == ";" and marked["."] and not marked[","]:
+        # 500 beside 1.000 in a European file: the point may well mark thousands.
+        if all(map(GROUPED["."].fullmatch, marked["."])) and any(
+            re.fullmatch(r"\d{3}", t) for t in texts
+        ):
+            return ","
     for mark, other in ".,", ",.":
         if any(not GROUPED[mark].fullmatch(t) or GROUPED[other].fullmatch(t) for t in marked[mark]):
             if all(GROUPED[other].fullmatch(text) for text in marked[other]):

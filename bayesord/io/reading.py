@@ -68,6 +68,12 @@ def read_ratings(
         frozenset(word_key(word) for words in declared for word in words),
     )
     given = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
+    for item in given:
+        if not isinstance(item, str | os.PathLike | pd.DataFrame):
+            raise InputError(
+                "Ratings are read from paths and DataFrames, not from "
+                f"{type(item).__name__} values."
+            )
     raw: list[RawTrace] = []
     for frame in (item for item in given if isinstance(item, pd.DataFrame)):
         raw += _from_table(of_frame(frame, "The DataFrame"), Place("The DataFrame"), request)
@@ -99,7 +105,7 @@ def read_ratings(
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
 
 
 def _from_file(path: Path, place: Place, request: Request) -> list[RawTrace]:
@@ -112,7 +118,9 @@ def _from_file(path: Path, place: Place, request: Request) -> list[RawTrace]:
     if len(tables) == 1:
         return _from_table(tables[0], place, request)
     # Several sheets stand for several files, each named by its sheet.
-    places = [replace(place, origin=t.origin, stem=t.sheet, alone=False) for t in tables]
+    places = [
+        replace(place, origin=t.origin, stem=t.sheet, sheet=True, alone=False) for t in tables
+    ]
     return [
         trace for pair in zip(tables, places, strict=True) for trace in _from_table(*pair, request)
     ]

@@ -8,7 +8,8 @@ from bayesord.errors import InputError
 
 DIMENSIONS = frozenset(
     "arousal valence dominance activation power intensity expectation liking engagement "
-    "pleasure tension satisfaction trustworthiness".split()
+    "pleasure tension satisfaction trustworthiness joy "
+    "happiness anger fear sadness disgust surprise amusement stress".split()
 )
 
 
@@ -35,6 +36,7 @@ class Place:
     given: Mapping[str, str] = field(default_factory=dict)  # by a path pattern
     folder: str = ""  # the dimension, if the folder names one
     alone: bool = True  # no other file is being read
+    sheet: bool = False  # the stem is a sheet's name
     searched: bool = False  # found in a folder rather than named
 
     def names(
@@ -46,12 +48,16 @@ class Place:
         rater = rater or self.given.get("rater")
         dimension = dimension or self.given.get("dimension") or in_stem or self.folder or "rating"
         if self.given.keys() & {"recording", "rater"}:
-            stem = ""
+            stem = stem if self.sheet else ""
         elif not (recording or rater or self.alone):
-            raise InputError(
-                f"{self.origin} names neither its recording nor its rater. Say where they are in "
-                "the path, with a pattern such as 'folder/{recording}_{rater}.csv'."
+            advice = (
+                "Say which the file's name is, with the pattern '{recording}.xlsx' or "
+                "'{rater}.xlsx'; the sheets' names are then the other."
+                if self.sheet
+                else "Say where they are in the path, with a pattern such as "
+                "'folder/{recording}_{rater}.csv'."
             )
+            raise InputError(f"{self.origin} names neither its recording nor its rater. {advice}")
         if not recording:
             recording, stem = stem or "recording", ""
         known = dimension.casefold() in DIMENSIONS

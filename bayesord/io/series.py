@@ -33,7 +33,7 @@ def rating_series(
         has_rater = "rater" in roles or "rater" in place.given
         by_dimension = "dimension" not in roles and (has_rater or bool(dimensions))
         series, reasons = {}, {}
-        for name in others:
+        for name in sorted(others, key=lambda name: name not in dimensions):
             dimension, rest = split_dimension(name)
             values, reason = _rating_column(table, name, roles, request, name in dimensions)
             if not reason and by_dimension and not dimension and name not in dimensions:
@@ -76,18 +76,17 @@ def _rating_column(
     nothing = np.empty(0)
     if certain:
         return numbers(table, name, words=True), ""
-    if columns.SUMMARIES & {*words, "".join(words)}:
+    header = {word for column in table.frame for word in columns.words_of(column)}
+    extremes = {"min", "max"} if {"min", "max"} <= header else set()  # Alone, Max is a rater.
+    if (columns.SUMMARIES | extremes) & {*words, "".join(words)}:
         return nothing, "it is a summary"
-    if (
-        name in roles.values()
-        or "duration" in words
-        or columns.find_roles([name], {}).keys() - {"value"}
-    ):
+    if name in roles.values() or columns.find_roles([name], {}).keys() - {"value"}:
         return nothing, "it is a time or a name"
     if (
         name.startswith("Unnamed")
         or "".join(words) in columns.COUNTERS
-        or words[-1] in ("id", "index")
+        or words[0] in columns.COUNTED
+        or words[-1] in ("id", "index", "number")
     ):
         return nothing, "it is an index or has no name"
     values = numbers(table, name, words=True)

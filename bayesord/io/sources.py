@@ -76,7 +76,9 @@ def _matching(pattern: str) -> dict[Path, dict[str, str]]:
     for position, part in enumerate(FIELD.split(pattern)):
         if position % 2:
             require_choice("path field", part, KEYS)
-            expression += f"(?P={part})" if part in seen else f"(?P<{part}>[^/]+)"
+            # Spare separators belong to the recording, wherever it stands in the pattern.
+            name = "[^/]+" if part == "recording" else "[^/]+?"
+            expression += f"(?P={part})" if part in seen else f"(?P<{part}>{name})"
             seen.add(part)
         else:
             wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}

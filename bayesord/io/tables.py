@@ -10,7 +10,7 @@ from bayesord.errors import InputError, listed
 from bayesord.io import columns
 from bayesord.io.cells import Table
 from bayesord.io.numbers import distinct, is_clock, names, numbers
-from bayesord.io.request import NotRatings, Place, Request
+from bayesord.io.request import DIMENSIONS, NotRatings, Place, Request
 from bayesord.io.series import Group, rating_series
 from bayesord.ratings import KEYS
 from bayesord.ratings.raw import RawTrace
@@ -26,10 +26,10 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
     columns.require_named(header, {**request.columns, **extra}, table.origin)
     split_by = [next(c for c in header if c.casefold() == name.casefold()) for name in extra]
     roles = columns.find_roles([name for name in header if name not in split_by], request.columns)
-    if "time" in roles:
+    if _has_segments(table, roles, request):
+        timing = [roles["start"], roles.get("end") or roles["duration"]]
+    elif "time" in roles:
         timing = [roles["time"]]
-    elif {"start", "end"} <= roles.keys():
-        timing = [roles["start"], roles["end"]]
     else:
         wanted = columns.ratings_header(request.columns, ()).wanted
         raise NotRatings(f"{table.origin} needs {wanted} It has: {listed(header, 16)}.")
@@ -37,6 +37,8 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
     table, times = _timed_rows(table, timing, request.notes)
     if not len(table.frame):
         raise NotRatings(f"{table.origin} has a header but no ratings.")
+    if timing[-1] == roles.get("duration"):
+        times[1] = np.round(times[0] + times[1], 9)
     keys = {key: roles[key] for key in KEYS if key in roles}
     groups = list(_groups(table, [*keys.values(), *split_by]))
     unit = _seconds_in_unit(table, timing, times, groups, request)
@@ -44,7 +46,9 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
         times = [np.round(part * unit, 9) for part in times]
     others = [name for name in header if name not in [*timing, *keys.values(), *split_by]]
     series = rating_series(table, others, roles, groups, place, request)
-    spare = {name: table.frame[name] for name in others if name not in series}
+    # A column taken for ratings may really name the rater, which only clashing rows can show.
+    unsure = {name: table.frame[name] for name in others if name.casefold() not in DIMENSIONS}
+    spare = {own: {name: unsure[name] for name in unsure if name != own} for own in series}
     index = table.frame.index
     rows = (
         np.arange(index.start, index.stop, dtype=np.int32)
@@ -58,7 +62,7 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
         part = "".join(f"/{label}" for label in labels[len(keys) :])
         time, *end = (column[members] for column in times)
         own_clock = timing[0].casefold() == "jstime"  # CASE's clock runs through all videos.
-        for rater, dimension, values in series.values():
+        for own, (rater, dimension, values) in series.items():
             source, rater, dimension = place.names(
                 named.get("recording"), named.get("rater", rater), named.get("dimension", dimension)
             )
@@ -73,10 +77,21 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
                     rows[members],
                     end[0] if end else None,
                     source,
-                    spare=spare,
+                    spare=spare[own],
                 )
             )
     return traces
+
+
+def _has_segments(table: Table, roles: dict[str, str], request: Request) -> bool:
+    """Beside a time column, a start that seldom changes is the clip's and not a segment's."""
+    if "start" not in roles or not roles.keys() & {"end", "duration"} or "time" in request.columns:
+        return False
+    if "time" not in roles:
+        return True
+    codes = distinct(table.frame[roles["start"]][:1000])[0]
+    varies = 10 * int(np.count_nonzero(np.diff(codes))) > len(codes)
+    return varies and "central" not in roles["time"].casefold()  # MSP's windows overlap.
 
 
 def _timed_rows(
@@ -149,8 +164,8 @@ def _seconds_in_unit(
         usual, limit, what = np.median(steps) if len(steps) > 1 else 0, SUSPECT_STEP, "rows step by"
     if usual < limit:
         return 1
-    if name.casefold() == "timestamp":
-        request.notes.append(f"Read {name!r} as milliseconds, as MuSe writes it: {what} {usual:g}.")
+    if "".join(columns.words_of(name)) in ("timestamp", "videotime"):
+        request.notes.append(f"Read {name!r} as milliseconds: {what} {usual:g}.")
         return columns.SECONDS_IN["ms"]
     raise InputError(
         f"{table.origin}: {what} {usual:g} in the column {name!r}, which may be milliseconds. "

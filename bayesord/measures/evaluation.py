@@ -89,8 +89,9 @@ def evaluate(
             tables["segment_lengths"] = segments.segment_lengths(ratings, limit)
             tables["long_segments"] = segments.long_segments(ratings, limit)
         tables["agreement_statistics"] = agreement_statistics(fit)
-        if groups := fit.settings.get("groups") if groups is None else groups:
-            _add_tests(tables, fit, groups)
+        groups = fit.settings.get("groups", {}) if groups is None else groups
+        if len(groups):
+            _add_tests(tables, fit, dict(groups.items()))
     return tables
 
 

@@ -60,6 +60,7 @@ def assemble(
             trace.time = np.round(trace.time - trace.time[0], 9)
     spans = None
     if traces[0].end is None:
+        _refuse_own_clocks(traces)
         step, starts, values = on_grid(traces)
     else:
         step, starts, values, spans = _segments(traces, drop_conflicts, notes)
@@ -72,6 +73,11 @@ def assemble(
         step,
         scales,
         categories=words,
+        stated=tuple(
+            name
+            for name, own in by_dimension.items()
+            if _for_dimension(scale, name) or own[0].scale
+        ),
         neutral=neutral,
         relative=traces[0].relative,
         unrated=tuple(unrated),
@@ -174,6 +180,19 @@ def _joined(pieces: list[RawTrace]) -> RawTrace:
         origin=" and ".join(piece.origin for piece in pieces),
         rows=None,
     )
+
+
+def _refuse_own_clocks(traces: list[RawTrace]) -> None:
+    """Raters who were timed by the wall clock would never be compared with each other."""
+    by_panel = defaultdict(list)
+    for trace in traces:
+        by_panel[trace.recording, trace.dimension].append((trace.time[0], trace.time[-1]))
+    shared = [sorted(spans) for spans in by_panel.values() if len(spans) > 1]
+    if shared and all(a[1] < b[0] and b[0] > 1e6 for spans in shared for a, b in pairwise(spans)):
+        raise InputError(
+            f"{traces[0].origin}: no two raters of a recording overlap in time, and the times look "
+            "like a wall clock's. Pass zero_time=True (--zero-time) to start each trace at 0."
+        )
 
 
 def _segments(

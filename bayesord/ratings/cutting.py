@@ -19,7 +19,10 @@ def shifted(ratings: Ratings, lag: float | Mapping[str, float] | pd.Series) -> R
         lags = {str(rater): float(seconds) for rater, seconds in lag.items()}
         for rater in lags:
             require_choice("rater", rater, ratings.raters)
-        did = f"shifted by each rater's lag ({min(lags.values()):g} to {max(lags.values()):g} s)"
+        did = (
+            f"shifted by each rater's lag ({min(lags.values(), default=0):g} to "
+            f"{max(lags.values(), default=0):g} s)"
+        )
     else:
         lags, did = dict.fromkeys(ratings.raters, float(lag)), f"shifted by a lag of {lag:g} s"
     if not np.isfinite(list(lags.values())).all():

@@ -144,6 +144,14 @@ def _refuse_mixed_traces(trace: RawTrace) -> None:
         raise InputError(
             f"{trace.place(clashes[0] + 1)}: rater {trace.rater} has two values at "
             f"{trace.time[clashes[0]]:g} s, and the column {column!r} tells them apart. Name it "
-            "as the rater or recording column (columns=, --column), or pass "
+            "as the rater, recording or dimension column (columns=, --column), or pass "
             f"split_by={column!r} (--split-by)."
         )
+    # With no such column, the sign is that the times start over and then nearly all clash.
+    if trace.rows is not None and len(clashes) > max(0.9 * (len(trace.time) - len(repeats)), 2):
+        intervals = np.diff(trace.time[np.argsort(trace.rows)])
+        if (intervals < 0).any() and (intervals > 0).mean() > 0.7:
+            raise InputError(
+                f"{trace.place(clashes[0] + 1)}: the times start over, with other values. If these "
+                "are several raters or recordings, add a column that names them."
+            )

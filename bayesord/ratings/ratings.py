@@ -47,6 +47,7 @@ class Ratings:
     unrated: tuple[tuple[str, str, str], ...] = ()  # traces that hold no rating
     notes: tuple[str, ...] = ()  # what reading assumed or left out
     history: tuple[str, ...] = ()  # the preparation so far
+    stated: tuple[str, ...] = ()  # dimensions whose scale was declared, not measured
     files: tuple[Path, ...] = ()  # what was read, so that no output replaces it
 
     @cached_property
@@ -159,7 +160,10 @@ class Ratings:
 
     def groups(self, groups: Mapping[str, str] | None) -> pd.Series:
         """Each trace's group, by its recording's name or else its source's."""
-        named = {str(recording): str(group) for recording, group in (groups or {}).items()}
+        named = {
+            str(recording): str(group)
+            for recording, group in ({} if groups is None else groups).items()
+        }
         group = self.traces["recording"].map(named).astype(object)
         group = group.fillna(self.traces["source"].map(named))
         unknown = in_order(set(named) - {*self.traces["recording"], *self.traces["source"]})
@@ -292,9 +296,9 @@ class Ratings:
 
     def windows(self, spans: pd.DataFrame | float) -> pd.DataFrame:
         """A checked table of `recording, start, end`; a number gives windows of that length."""
-        if not isinstance(spans, pd.DataFrame):
-            return windows.fixed(self.extents(), spans)
-        return windows.checked(spans, self.recordings)
+        if isinstance(spans, pd.DataFrame):
+            return windows.checked(spans, self.extents())
+        return windows.fixed(self.extents(), spans)
 
     def extents(self) -> pd.DataFrame:
         """When each recording's ratings start and end."""

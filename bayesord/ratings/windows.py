@@ -70,19 +70,38 @@ def fixed(extents: pd.DataFrame, seconds: float) -> pd.DataFrame:
     )
 
 
-def checked(spans: pd.DataFrame, recordings: list[str]) -> pd.DataFrame:
+def checked(spans: pd.DataFrame, extents: pd.DataFrame) -> pd.DataFrame:
+    """The user's own windows, less those of recordings that are not here."""
+    recordings = extents["recording"].tolist()
     if "recording" not in spans and len(recordings) == 1:
         spans = spans.assign(recording=recordings[0])
     if lacking := [name for name in ("recording", "start", "end") if name not in spans]:
         raise InputError(f"The table of segments lacks these columns: {listed(lacking)}.")
-    times = {name: pd.to_numeric(spans[name], errors="coerce") for name in ("start", "end")}
+    times = {
+        name: times.dt.total_seconds()
+        if times.dtype.kind == "m"
+        else pd.to_numeric(times, errors="coerce")
+        for name, times in spans[["start", "end"]].items()
+    }
     spans = spans.assign(recording=spans["recording"].astype(str), **times).reset_index(drop=True)
     if (backwards := ~(spans["end"] > spans["start"])).any():
         row = backwards.idxmax() + 1
         raise InputError(f"Segment {row} needs a start and a later end, both in seconds.")
-    if unknown := sorted(set(spans["recording"]) - set(recordings)):
+    known, uncovered = (
+        spans["recording"].isin(recordings),
+        set(recordings) - set(spans["recording"]),
+    )
+    # A table may cover a larger corpus. But spare names beside uncovered recordings are typos.
+    if uncovered and not known.all():
         raise InputError(
-            f"The segments name recordings that were not rated: {listed(unknown)}. "
-            f"The ratings have: {listed(recordings)}."
+            "The segments name recordings that were not rated "
+            f"({listed(spans['recording'][~known].unique())}), "
+            f"while these have none: {listed(sorted(uncovered))}. Correct or remove those names."
         )
-    return spans
+    if (spans["end"] - spans["start"])[known].median() > max(
+        10 * (extents["end"] - extents["start"]).max(), 250
+    ):
+        raise InputError(
+            "The segments last far longer than the recordings. Their times must be in seconds."
+        )
+    return spans[known].reset_index(drop=True)

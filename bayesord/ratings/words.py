@@ -25,6 +25,11 @@ def split_words(words: pd.DataFrame, longest: float = 3.0, pause: float = 0.75) 
         [*(key for key in keys if key == "recording"), "start"], ignore_index=True
     )
     start, end = words["start"].to_numpy(float), words["end"].to_numpy(float)
+    if len(words) and np.median(end - start) > 20:
+        raise InputError(
+            "The words last too long for their times to be in seconds. Name the columns "
+            "start_ms and end_ms, or divide by 1000."
+        )
     silence = np.append(np.inf, start[1:] - end[:-1])[: len(words)]
     opens = (silence >= pause) | (words[keys] != words[keys].shift()).any(axis=1).to_numpy()
     edges = [*np.flatnonzero(opens), len(words)]

@@ -103,7 +103,10 @@ def _about_raters(
 def _states(fit: Fit) -> Iterator[Check]:
     shares: dict[str, float] = {}
     for dimension, names in fit.names.items():
-        if not keeps_categories(fit.ratings, dimension, fit.states):
+        # A few new recordings need not use every state.
+        if not (
+            keeps_categories(fit.ratings, dimension, fit.states) or "predicted" in fit.settings
+        ):
             state = fit.state[fit.ratings.dimension_rows(dimension)[1]]
             counts = np.array([np.count_nonzero(state == k) for k in range(len(names))])
             shares |= {

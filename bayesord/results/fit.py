@@ -186,7 +186,7 @@ class Fit:
         ratings, parts = prediction.extend(self, ratings)
         parts, state, probabilities = label_in_order(ratings, parts)
         names = {name: self.names[name] for name in ratings.dimensions}
-        settings = self.settings | {"predicted": True}
+        settings = self.settings | {"predicted": True, "groups": {}}
         return Fit(self.method, ratings, names, settings, parts, state, probabilities)
 
     def write_labels(self, path: str | os.PathLike[str], consensus: bool = False) -> None:

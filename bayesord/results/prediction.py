@@ -56,6 +56,8 @@ def extend(fit: Fit, ratings: Ratings) -> tuple[Ratings, dict[str, xr.Dataset]]:
 
 
 def _in_terms_of(fit: Fit, ratings: Ratings) -> Ratings:
+    if not isinstance(ratings, Ratings):
+        raise InputError(f"Expected Ratings, from read_ratings, not {type(ratings).__name__}.")
     old = fit.ratings
     if (ratings.spans is None, ratings.relative) != (old.spans is None, old.relative):
         raise InputError(
@@ -64,6 +66,15 @@ def _in_terms_of(fit: Fit, ratings: Ratings) -> Ratings:
     values, scales, categories = ratings.values, dict(ratings.scales), dict(ratings.categories)
     for dimension in ratings.dimensions:
         require_choice("fitted dimension", dimension, fit.names)
+        if (
+            dimension in old.stated
+            and dimension in ratings.stated
+            and old.scales[dimension] != ratings.scales[dimension]
+        ):
+            raise InputError(
+                f"The fit's {dimension} has the scale {old.scales[dimension]}, and these "
+                f"ratings have {ratings.scales[dimension]}."
+            )
         known = [word.casefold() for word in old.categories.get(dimension, ())]
         words = [word.casefold() for word in ratings.categories.get(dimension, ())]
         numbered = [word.lstrip("-").isdigit() for word in known + words]

@@ -24,7 +24,17 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 TRACE_COLUMNS = ["recording", "rater", "dimension", "source", "start", "length"]
-DESCRIPTION = ("step", "scales", "categories", "neutral", "relative", "unrated", "notes", "history")
+DESCRIPTION = (
+    "step",
+    "scales",
+    "categories",
+    "neutral",
+    "relative",
+    "unrated",
+    "notes",
+    "history",
+    "stated",
+)
 SUFFIXES = {"csv": ".csv", "parquet": ".parquet", "eaf": ".eaf", "textgrid": ".TextGrid"}
 PIECE = 200_000  # Frames made into a table at a time.
 
@@ -58,6 +68,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, ...]:
     """The fields of a Fit."""
+    path = Path(path, "fit.nc") if Path(path).is_dir() else path
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file. A saved fit is a file such as fit.nc.")
     with opening(path, "a saved fit"), xr.open_datatree(path, engine="h5netcdf") as tree:
@@ -84,6 +95,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, ...]:
             tuple(map(tuple, about["unrated"])),
             tuple(about["notes"]),
             tuple(about["history"]),
+            tuple(about["stated"]),
         )
         state, probabilities = labels["label"].to_numpy(), labels["probability"].to_numpy()
         return (

@@ -81,7 +81,8 @@ def _described(fit: Fit, cells: Cells, rows: np.ndarray, keys: list[str]) -> dic
     """Names, times and the user's own columns for these cells."""
     own = cells.windows.iloc[cells.window[rows]].drop(columns=KEYS, errors="ignore")
     names = {key: fit.ratings.keys[key][cells.trace[rows]] for key in keys}
-    return names | {name: column.to_numpy() for name, column in own.items()}
+    taken = ("value", "state", "label")
+    return names | {f"own_{n}" if n in taken else n: column.to_numpy() for n, column in own.items()}
 
 
 def labels(fit: Fit, windows: Windows) -> pd.DataFrame:

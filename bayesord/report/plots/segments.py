@@ -127,11 +127,16 @@ def heat_map(
 
 @styled
 def timeline(
-    ratings: Ratings, recording: str | None = None, dimension: str | None = None
+    ratings: Ratings,
+    recording: str | None = None,
+    dimension: str | None = None,
+    seconds: float = 600,
 ) -> Figure:
-    """Figures 6 and 7: the mean rating through a recording, in a band from the lowest
+    """Figures 6 and 7: the mean rating through a recording's first `seconds`, in a band
+    from the lowest
     to the highest."""
     panel = chosen_panel(ratings, recording, dimension)
+    panel = panel.at(panel.time < panel.time[0] + seconds)
     values = pd.DataFrame(panel.gather(ratings.comparable))
     time, lines = as_steps(panel, np.column_stack([values.min(), values.mean(), values.max()]))
     figure, ((axes,),) = grid(1, 1, 2.8)
@@ -155,6 +160,7 @@ def predictions(table: pd.DataFrame, fold: str | None = None) -> Figure:
     figure, ((one, every),) = grid(1, 2, 3.2, sharey=True, width_ratios=[5, 2])
     one.plot(own["target"].to_numpy(), "o-", color=INK, ms=3, lw=0.7, label="label")
     one.plot(own["prediction"].to_numpy(), "s-", color=MIDDLE, ms=3, lw=1, label="prediction")
+    one.locator_params("x", integer=True)
     one.set(xlabel="Clip", ylabel="Level (the target's units)", title=f"Left out: {short(fold)}")
     every.plot(table["target"], table["prediction"], "o", color=MIDDLE, ms=3, alpha=0.4)
     every.axline((table["target"].mean(),) * 2, slope=1, color=INK, lw=0.7)
