@@ -1,5 +1,3 @@
-import sys
+from bayesord.cli import run
 
-from bayesord.cli import main
-
-sys.exit(main())
+run()

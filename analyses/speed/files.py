@@ -8,10 +8,7 @@ from common import bo
 
 from speed.harness import paper_corpus, process, row, timed
 
-CONVERT = (
-    "import sys; from bayesord.cli import main; assert main(['convert', "
-    "*sys.argv[1:], '--no-report']) == 0"
-)
+CONVERT = "from bayesord.cli import run; run()"
 PEER = """
 import sys, pandas as pd
 from hmmlearn.hmm import GaussianHMM
@@ -30,7 +27,7 @@ def small_file():
         source, theirs_out = Path(name, "ratings.csv"), Path(name, "peer.csv")
         bo.write_table(bo.simulate(recordings=2, raters=3, seconds=120).ratings.to_frame(), source)
         ours, theirs = (
-            process(CONVERT, source, "-o", name, repeats=5)[0],
+            process(CONVERT, "convert", source, "-o", name, "--no-report", repeats=5)[0],
             process(PEER, source, theirs_out, repeats=5)[0],
         )
         same = (

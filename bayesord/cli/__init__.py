@@ -1,5 +1,6 @@
 """The command line: parse, call the API, print."""
 
+import gc
 import io
 import sys
 import warnings
@@ -28,3 +29,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("bayesord: interrupted; earlier output is unchanged.", file=sys.stderr)
         return 130
     return 0
+
+
+def run() -> None:
+    """The program. On small files much of its time would go to the collector scanning imports."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
