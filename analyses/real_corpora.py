@@ -19,7 +19,7 @@ def case_tables():
         )
         for method, fit in METHODS.items()
     }
-    sizes = clips.traces.groupby(clips.groups(groups))["recording"].nunique()
+    sizes = clips.traces.groupby(clips.groups(groups).rename("group"))["recording"].nunique()
     show("Clips", sizes.reset_index())
     for name in "quantisation", "change_consensus", "inter_rater_agreement", "rejection_ratio":
         table = pd.concat(

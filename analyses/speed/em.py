@@ -18,7 +18,7 @@ from bayesord.hmm.chains import normalised, sticky
 from speed.harness import CORES, paper_corpus, row, timed
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-warnings.filterwarnings("ignore", module="sklearn")
+warnings.filterwarnings("ignore", module="sklearn|hmmlearn")
 
 
 def shapes():
@@ -63,7 +63,7 @@ def paper():
                 timed(lambda v=ratings.values[f, None], k=states: peer_paper(v, k)[0])
                 for f in frames
             ]
-        theirs = np.median([seconds for seconds, _ in runs]) * len(ratings.traces) / CORES
+        theirs = np.mean([seconds for seconds, _ in runs]) * len(ratings.traces) / CORES
         same = np.mean(
             np.concatenate(
                 [

@@ -10,12 +10,14 @@ from speed.harness import paper_corpus, process, row, timed
 
 CONVERT = "from bayesord.cli import run; run()"
 PEER = """
-import sys, pandas as pd
+import sys, numpy as np, pandas as pd
 from hmmlearn.hmm import GaussianHMM
 table = pd.read_csv(sys.argv[1])
 for _, own in table.groupby(["rater", "dimension"]):
     values, lengths = own[["value"]].to_numpy(), own.groupby("recording").size()
-    model = GaussianHMM(3, "tied", implementation="scaling", random_state=0).fit(values, lengths)
+    model = GaussianHMM(3, implementation="scaling", random_state=0, init_params="mc")
+    model.startprob_, model.transmat_ = np.ones(3) / 3, 0.97 * np.eye(3) + 0.01
+    model.fit(values, lengths)
     rank = model.means_[:, 0].argsort().argsort()
     table.loc[own.index, "state"] = rank[model.predict(values, lengths)]
 table.to_csv(sys.argv[2], index=False)

@@ -64,18 +64,13 @@ def _forward(
             density = if_above(value, -np.inf, density, 0.0)
             top = if_above(density, top, density, top)
             store(ratio, (t, k), density)
-        for k in range(states):
-            relative = load(ratio, (t, k)) - top
-            store(ratio, (t, k), if_above(relative, FLOOR_LOG2, relative, FLOOR_LOG2))
         power += top
-    # Apart from the recursion below, so that the CPU can overlap the frames' exponentials.
-    for t in range(frames):
-        for k in range(states):
-            store(ratio, (t, k), exp2(load(ratio, (t, k))))
-    for t in range(frames):
         total = fill(0.0)
         for k in range(states):
-            joint = load(work, (PREDICTED, k)) * load(ratio, (t, k))
+            relative = load(ratio, (t, k)) - top
+            density = exp2(if_above(relative, FLOOR_LOG2, relative, FLOOR_LOG2))
+            joint = load(work, (PREDICTED, k)) * density
+            store(ratio, (t, k), density)
             store(alpha, (t, k), joint)
             total += joint
         inverse = 1.0 / total
@@ -88,7 +83,7 @@ def _forward(
             store(alpha, (t, k), load(alpha, (t, k)) * inverse)
             store(ratio, (t, k), load(ratio, (t, k)) * inverse)
         # Frames with no rating must add exactly nothing, whatever the other lanes' lengths.
-        product = digits * if_above(load(values, (t,)), -np.inf, total, 1.0)
+        product = digits * if_above(value, -np.inf, total, 1.0)
         power += exponent(product)
         digits = mantissa(product)
     store(likelihood, (0,), digits)

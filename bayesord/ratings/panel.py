@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesord.hmm.jit import kernel
+
 
 class Panel(NamedTuple):
     """All raters of one recording and dimension, aligned in time."""
@@ -26,6 +28,20 @@ class Panel(NamedTuple):
         """One slot in every `stride`, each stretched to meet the next."""
         fewer = self.at(slice(None, None, stride))
         return fewer._replace(end=np.append(fewer.time[1:], self.end[-1:]))
+
+
+@kernel
+def grid_times(
+    start: np.ndarray, first: np.ndarray, length: np.ndarray, step: float, low: int, high: int
+) -> np.ndarray:
+    """The times of frames `low` to `high`, rounded to nanoseconds so that 0.3 is 0.3."""
+    times = np.empty(high - low)
+    for trace in range(len(first)):
+        opens = max(low, first[trace])
+        own, skipped = times[opens - low :], opens - first[trace]
+        for t in range(min(high, first[trace] + length[trace]) - opens):
+            own[t] = np.rint((start[trace] + (skipped + t) * step) * 1e9) / 1e9
+    return times
 
 
 def grid_slots(

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesord.errors import InputError, listed, require_choice, require_positive
 from bayesord.ratings import cutting, summary, windows
 from bayesord.ratings.names import categorical, in_order
-from bayesord.ratings.panel import Panel, grid_slots, segment_slots
+from bayesord.ratings.panel import Panel, grid_slots, grid_times, segment_slots
 
 KEYS = ["recording", "rater", "dimension"]
 UNGROUPED = "(no group)"
@@ -134,10 +134,8 @@ class Ratings:
         """The time of each frame, or the start of each segment, in seconds."""
         if self.spans is not None:
             return self.spans[frames, 0]
-        index = np.arange(*frames.indices(len(self.values)))
-        trace = self.trace_of(frames)
-        elapsed = (index - self.first[trace]) * self.step
-        return np.round(self.start[trace] + elapsed, 9)
+        start, stop, _ = frames.indices(len(self.values))
+        return grid_times(self.start, self.first, self.length, self.step, start, stop)
 
     def trace_of(self, frames: slice = slice(None)) -> np.ndarray:
         """For each frame, its row of `traces`."""
