@@ -138,7 +138,7 @@ REFUSALS = {
     ).to_csv(index=False),
     r"more cells than the header": "time,value\n0,1,5\n1,2,5\n",
     r"decimals or thousands": 'time,value\n0,"1,234"\n1,"2,500"\n',
-    r"row 2: the value inf": "time,value\n0,inf\n",
+    r"row 2: the value inf": "time,value\n0,inf\n1,2\n",
     r"is empty": "",
     r"no ratings": "time,value\n",
     r"'who' tells them apart": "start,end,who,value\n0,5,x,1\n2,6,y,2\n7,8,x,1\n9,10,x,1\n",

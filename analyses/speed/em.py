@@ -1,9 +1,11 @@
 """EM against hmmlearn and dynamax.
 
-hmmlearn uses one core, so it is timed on a sample and credited with all cores at no loss.
+hmmlearn runs in a process on each core. It is timed on a sample, and the time scaled up.
 """
 
 import logging
+import multiprocessing
+import time
 import warnings
 
 import numpy as np
@@ -19,6 +21,18 @@ from speed.harness import CORES, paper_corpus, row, timed
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="sklearn|hmmlearn")
+
+
+def on_all_cores(work, jobs):
+    """The seconds taken by a pool that is already warm, and the results."""
+    with multiprocessing.get_context("spawn").Pool(CORES, _warm) as pool:
+        pool.map(time.sleep, [1] * 3 * CORES, 1)
+        return timed(lambda: pool.starmap(work, jobs, 1 + len(jobs) // 50))
+
+
+def _warm():
+    threadpool_limits(1)
+    peer_paper(np.random.default_rng(0).normal(size=(50, 1)), 2)
 
 
 def shapes():
@@ -56,22 +70,15 @@ def paper():
         ours, labels = timed(lambda r=ratings, k=states: bo.fit_paper(r, k).labels(), 2)
         frames = [
             ratings.frames(at)
-            for at in range(0, len(ratings.traces), len(ratings.traces) // 100 + 1)
+            for at in range(0, len(ratings.traces), len(ratings.traces) // 500 + 1)
         ]
-        with threadpool_limits(1):
-            runs = [
-                timed(lambda v=ratings.values[f, None], k=states: peer_paper(v, k)[0])
-                for f in frames
-            ]
-        theirs = np.mean([seconds for seconds, _ in runs]) * len(ratings.traces) / CORES
-        same = np.mean(
-            np.concatenate(
-                [
-                    path == labels["state"].to_numpy()[f]
-                    for (_, path), f in zip(runs, frames, strict=True)
-                ]
-            )
+        seconds, runs = on_all_cores(
+            peer_paper, [(ratings.values[f, None], states) for f in frames]
         )
+        theirs, state = seconds * len(ratings.traces) / len(frames), labels["state"].to_numpy()
+        same = np.concatenate(
+            [path == state[f] for (path, _), f in zip(runs, frames, strict=True)]
+        ).mean()
         yield row(
             f"fit_paper and labels: {name}",
             "scikit-learn + hmmlearn",
@@ -145,24 +152,12 @@ def iteration():
         )
 
 
-def peer_em(ratings, states, starts):
-    values = ratings.values[:, None]
-    settings = {
-        "n_iter": 200,
-        "tol": 1e-5 * len(values),
-        "implementation": "scaling",
-        "init_params": "mc",
-    }
-    models = []
-    for seed in range(starts):
-        # hmmlearn's tied covariance is its slowest code, so one SD is kept by hand.
-        model = SharedSD(states, random_state=seed, **settings)
-        model.startprob_, model.transmat_ = np.full(states, 1 / states), sticky(states, 0.01)
-        models.append(model.fit(values, ratings.length))
-    best = max(models, key=lambda model: model.monitor_.history[-1])
-    return (
-        best.means_[:, 0].argsort().argsort()[best.predict_proba(values, ratings.length).argmax(1)]
-    )
+def peer_em(values, lengths, states, seed):
+    # hmmlearn's tied covariance is its slowest code, so one SD is kept by hand.
+    settings = {"n_iter": 200, "tol": 1e-5 * len(values), "implementation": "scaling"}
+    model = SharedSD(states, random_state=seed, init_params="mc", **settings)
+    model.startprob_, model.transmat_ = np.full(states, 1 / states), sticky(states, 0.01)
+    return model.fit(values, lengths)
 
 
 class SharedSD(GaussianHMM):
@@ -179,18 +174,21 @@ def em():
     ]:
         ours, fit = timed(lambda r=ratings, k=states: bo.fit_em(r, k), 2)
         pairs = (ratings.codes("dimension") * len(ratings.raters) + ratings.codes("rater")) % 60
-        theirs, same, starts = [], [], 2
-        for pair in np.unique(pairs)[::20]:
-            own = ratings.take(np.flatnonzero(pairs == pair))
-            with threadpool_limits(1):
-                seconds, state = timed(lambda r=own, k=states, n=starts: peer_em(r, k, n))
-            theirs.append(seconds / len(own.values) * len(ratings.values) * STARTS / starts / CORES)
+        chosen = np.unique(pairs)[::10]
+        own = [ratings.take(np.flatnonzero(pairs == pair)) for pair in chosen]
+        jobs = [(r.values[:, None], r.length, states, seed) for r in own for seed in range(4)]
+        seconds, models = on_all_cores(peer_em, jobs)
+        theirs = seconds * STARTS * len(ratings.values) / sum(len(job[0]) for job in jobs)
+        same = []
+        for at, pair in enumerate(chosen):
+            best = max(models[4 * at : 4 * at + 4], key=lambda model: model.monitor_.history[-1])
+            state = best.means_[:, 0].argsort().argsort()[best.predict(*jobs[4 * at][:2])]
             same.append((state == fit.state[(pairs == pair).repeat(ratings.length)]).mean())
         yield row(
             f"fit_em: {name}, {states} states",
             "hmmlearn",
             20,
             ours,
-            np.mean(theirs),
+            theirs,
             f"{np.mean(same):.0%} of labels",
         )

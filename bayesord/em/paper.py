@@ -32,12 +32,12 @@ def _as_mixture(mean: np.ndarray, sd: np.ndarray, weights: np.ndarray) -> Parame
     return Parameters(mean, sd, weights[:, None].repeat(mean.shape[1], 1), weights)
 
 
-def _fit_mixtures(traces: Traces, start: Parameters, most: int) -> Outcome:
+def _fit_mixtures(traces: Traces, start: Parameters) -> Outcome:
     def maximise(totals: Expectations, old: Parameters, _: np.ndarray) -> Parameters:
         return _as_mixture(*_moments(totals, old, MIXTURE_VARIANCE), normalised(totals.visits))
 
     rule = gain_for_each_frame(MIXTURE_TOLERANCE)
-    return baum_welch(traces, np.arange(len(traces.first)), start, maximise, rule, most)
+    return baum_welch(traces, np.arange(len(traces.first)), start, maximise, rule, 100)
 
 
 def _keeps_order(mixture: Parameters, ordered: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     starts = _as_mixture(mean, np.sqrt(variance + MIXTURE_VARIANCE), weights)
 
     summaries = Traces.packed(quantiles.ravel(), np.full(count, size))
-    race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts, 100)
+    race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts)
     first, second = race.totals.log_likelihood.reshape(2, count)
     better = np.flatnonzero(second > first + 1e-3)
     better = better[_keeps_order(race.parameters.take(count + better), quantiles[better])]
@@ -78,7 +78,7 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     best.put(better, race.parameters.take(count + better))
     # The summary may have missed a rare value, so no component starts with no weight at all.
     best = _as_mixture(best.mean, best.sd, normalised(best.initial + 1e-6))
-    return in_order(_fit_mixtures(traces, best, 3).parameters), distinct
+    return in_order(_fit_mixtures(traces, best).parameters), distinct
 
 
 def train(traces: Traces, mean: np.ndarray, sd: np.ndarray) -> Outcome:

@@ -4,10 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,6 +23,7 @@ from bayesord.threads import thread_count
 
 DELIMITERS = ",;\t| "
 TITLE_ROWS = 60
+HEAD_BYTES = 2**25  # The encoding is judged from this much.
 MOST_BYTES = 7 * 2**30
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -104,52 +106,72 @@ def _is_marker(row: Row) -> bool:
 
 
 def _delimited(path: Path, expected: Expected) -> Table:
-    with get_handle(path, "rb", compression="infer", is_text=False) as handles:
-        data = b"".join(islice(iter(lambda: handles.handle.read(2**30), b""), MOST_BYTES >> 30))
-        if handles.handle.read(1):
-            raise InputError(f"{path} is larger than the limit of {len(data) >> 30} GiB.")
-    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    with ExitStack() as files:
+
+        def stream() -> Any:
+            return files.enter_context(
+                get_handle(path, "rb", compression="infer", is_text=False)
+            ).handle
+
+        return _parsed(path, stream, expected)
+
+
+def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 30} GiB.")
+    head = stream().read(HEAD_BYTES)
+    whole_lines = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n")]
+    matches = from_bytes(whole_lines, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
     # Bytes that are valid UTF-8 are UTF-8, however plausible they look in another encoding.
     match = max(matches, key=lambda found: found.encoding == "utf_8", default=None)
     if match is None:
         raise NotRatings(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
     encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
-    def rows(delimiter: str) -> Iterator[Row]:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    def rows(delimiter: str, top: bool = False) -> Iterator[Row]:
+        text = io.TextIOWrapper(io.BytesIO(head) if top else stream(), encoding, newline="")
         return csv.reader(text, delimiter=delimiter, skipinitialspace=True)
 
-    tops = {delimiter: list(islice(rows(delimiter), TITLE_ROWS)) for delimiter in DELIMITERS}
+    tops = {
+        delimiter: list(islice(rows(delimiter, top=True), TITLE_ROWS)) for delimiter in DELIMITERS
+    }
     delimiter, title, header = _layout(tops, expected, path)
     skip = len(title) + (header is not None)
     skip += any(map(_is_marker, tops[delimiter][skip : skip + 1]))
     names = _column_names(header or ["time", "value"], path)
-    # Arrow would read 1.000 as one, although decimal commas nearby make it a thousand.
+    # Left to infer types, Arrow keeps the whole text in memory. And it would read 1.000 as one,
+    # although decimal commas nearby make it a thousand.
     european = delimiter == ";" and any("," in cell for row in tops[";"][skip:] for cell in row)
-    text = pa.dictionary(pa.int32(), pa.string())
-    try:
-        frame = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(
-                use_threads=thread_count() > 1,
-                column_names=names,
-                skip_rows=skip,
-                encoding="utf8" if match.encoding == "utf_8" else encoding,
-            ),
-            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(
-                column_types={n: text for n in names if expected.is_text(n) or european}
-            ),
-        )
-    except pa.ArrowInvalid:  # Arrow cannot read rows of unequal length.
-        frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
-    else:
-        data = b""
-        del match, matches
-        frame = frame.to_pandas(split_blocks=True, self_destruct=True)
-        frame.index = pd.RangeIndex(skip + 1, skip + 1 + len(frame))
-        pa.default_memory_pool().release_unused()
+    numeric = {
+        name
+        for name, *cells in zip_longest(names, *tops[delimiter][skip:], fillvalue="")
+        if not (european or expected.is_text(name)) and any(map(NUMBER.fullmatch, cells))
+    }
+    options = arrow_csv.ReadOptions(
+        use_threads=thread_count() > 1,
+        block_size=2**22,
+        column_names=names,
+        skip_rows=skip,
+        encoding="utf8" if match.encoding == "utf_8" else encoding,
+    )
+    for floats in numeric, set():
+        with suppress(pa.ArrowInvalid):
+            frame = _by_arrow(stream(), options, delimiter, floats)
+            return Table(frame, str(path), title, delimiter)
+    # Arrow cannot read rows of unequal length.
+    frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
     return Table(frame, str(path), title, delimiter)
+
+
+def _by_arrow(file: Any, options: Any, delimiter: str, floats: set[str]) -> pd.DataFrame:
+    text = pa.dictionary(pa.int32(), pa.string())
+    types = {name: pa.float64() if name in floats else text for name in options.column_names}
+    parsing = arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
+    table = arrow_csv.read_csv(file, options, parsing, arrow_csv.ConvertOptions(column_types=types))
+    frame = table.to_pandas(split_blocks=True, self_destruct=True)
+    frame.index = pd.RangeIndex(options.skip_rows + 1, options.skip_rows + 1 + len(frame))
+    pa.default_memory_pool().release_unused()
+    return frame
 
 
 def _layout(

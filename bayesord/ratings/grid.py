@@ -38,8 +38,11 @@ def clock_of(trace: RawTrace) -> Clock:
         )
     if trace.held:
         return Clock(1 / HELD_RATE, False, 0)
-    if (spread := longest - intervals.min()) < 1e-6 * longest:
-        return Clock((time[-1] - time[0]) / len(intervals), True, spread, True)
+    if intervals.min() > 0.6 * longest:
+        step = (time[-1] - time[0]) / len(intervals)
+        jitter = abs(time - time[0] - step * np.arange(len(time))).max()
+        if jitter < step / 4:
+            return Clock(step, True, jitter, True)
     intervals = intervals[intervals > 0]
     usual = np.quantile(intervals, 0.5, method="lower")
     single = abs(intervals - usual) < usual / 2
@@ -100,7 +103,7 @@ def on_grid(traces: list[RawTrace]) -> tuple[float, list[float], list[np.ndarray
         phase = phases.get(trace.recording, 0)
         opening = np.floor((trace.time[0] - phase) / step + 0.5 - 1e-6)
         starts.append(round(phase + opening * step, 9))
-        if clock.complete and abs(clock.step - step) * len(trace.time) < 1e-3 * step:
+        if clock.complete and abs(clock.step - step) * len(trace.time) < step / 4:
             values.append(trace.value)
         else:
             values.append(_binned(trace, clock, starts[-1], step))
