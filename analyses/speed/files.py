@@ -14,7 +14,8 @@ import sys, numpy as np, pandas as pd
 from hmmlearn.hmm import GaussianHMM
 table = pd.read_csv(sys.argv[1])
 for _, own in table.groupby(["rater", "dimension"]):
-    values, lengths = own[["value"]].to_numpy(), own.groupby("recording").size()
+    values = own[["value"]].to_numpy()
+    lengths = own.groupby("recording").size().to_numpy()
     model = GaussianHMM(3, implementation="scaling", random_state=0, init_params="mc")
     model.startprob_, model.transmat_ = np.ones(3) / 3, 0.97 * np.eye(3) + 0.01
     model.fit(values, lengths)

@@ -55,13 +55,20 @@ def k_means(ordered: np.ndarray, found: np.ndarray) -> int:
 
 
 @kernel
-def summarise(ordered: np.ndarray, quantiles: np.ndarray) -> None:
-    """Fill `quantiles` with evenly spaced ones of the sorted values, NaN being last."""
-    size = len(ordered)
-    while np.isnan(ordered[size - 1]):
-        size -= 1
-    for at in range(len(quantiles)):
-        quantiles[at] = ordered[(2 * at + 1) * size // (2 * len(quantiles))]
+def summarise(
+    ordered: np.ndarray, length: np.ndarray, found: np.ndarray, quantiles: np.ndarray
+) -> np.ndarray:
+    """`k_means` and evenly spaced quantiles of each sorted trace, packed end to end."""
+    runs, first = np.empty(len(length), np.int64), 0
+    for trace in range(len(length)):
+        size = length[trace]
+        runs[trace] = k_means(ordered[first : first + size], found[trace])
+        while np.isnan(ordered[first + size - 1]):
+            size -= 1
+        for at in range(quantiles.shape[1]):
+            quantiles[trace, at] = ordered[first + (2 * at + 1) * size // (2 * quantiles.shape[1])]
+        first += length[trace]
+    return runs
 
 
 def place_on_scale(values: np.ndarray, states: int, low: float, high: float) -> np.ndarray:

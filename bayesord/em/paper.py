@@ -6,15 +6,17 @@ Values are on the paper's scale of -100 to 100, for which its toolbox's constant
 import numpy as np
 
 from bayesord.em.baum_welch import Outcome, baum_welch, gain_for_each_frame, in_order
-from bayesord.em.clusters import k_means, place_on_scale, summarise
+from bayesord.em.clusters import place_on_scale, summarise
 from bayesord.hmm import Expectations, Parameters, Traces
 from bayesord.hmm.chains import normalised, sticky
+from bayesord.threads import in_threads
 
 ITERATIONS = 10
 ADDED_VARIANCE = 0.01
 LEAVE = 0.1
 MIXTURE_VARIANCE = 1e-6
 MIXTURE_TOLERANCE = 1e-3
+FAR_LIKELIER = 0.5  # In log-likelihood for each frame.
 QUANTILES = 24  # For each state.
 UNVISITED = 1e-60  # Expected frames; the kernel's own floor gives 1e-100 for each.
 
@@ -51,15 +53,23 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     """Each trace's mixture, sorted by mean, and its number of distinct values up to `states`.
 
     The search runs on each trace's quantiles. It starts from k-means, and again from equal
-    shares; the second wins if it is likelier and its components do not nest.
+    shares; the second wins if it is likelier and its components do not nest, or if far likelier.
     """
     count, size = len(traces.first), QUANTILES * states
     found, quantiles = np.zeros((count, 3, states)), np.empty((count, size))
     distinct = np.zeros(count, int)
-    for row, (first, length) in enumerate(zip(traces.first, traces.length, strict=True)):
-        ordered = np.sort(traces.values[first : first + length])
-        distinct[row] = k_means(ordered, found[row])
-        summarise(ordered, quantiles[row])
+
+    def sketch(rows: np.ndarray) -> None:
+        ordered = [
+            np.sort(traces.values[f : f + n]) for f, n in zip(*traces.take(rows)[1:], strict=True)
+        ]
+        piece = slice(rows[0], rows[-1] + 1)
+        distinct[piece] = summarise(
+            np.concatenate(ordered), traces.length[rows], found[piece], quantiles[piece]
+        )
+
+    pieces = min(traces.length.sum() // 200_000 + 1, count)
+    list(in_threads(sketch, np.array_split(np.arange(count), pieces)))
     shares = quantiles.reshape(count, states, -1)
     even = np.stack([np.full((count, states), 1 / states), shares.mean(-1), shares.var(-1)], 1)
     few = np.flatnonzero(distinct < states)
@@ -73,7 +83,8 @@ def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
     race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts)
     first, second = race.totals.log_likelihood.reshape(2, count)
     better = np.flatnonzero(second > first + 1e-3)
-    better = better[_keeps_order(race.parameters.take(count + better), quantiles[better])]
+    ordered = _keeps_order(race.parameters.take(count + better), quantiles[better])
+    better = better[ordered | ((second - first)[better] > FAR_LIKELIER * size)]
     best = race.parameters.take(np.arange(count))
     best.put(better, race.parameters.take(count + better))
     # The summary may have missed a rare value, so no component starts with no weight at all.

@@ -137,16 +137,19 @@ class Ratings:
         start, stop, _ = frames.indices(len(self.values))
         return grid_times(self.start, self.first, self.length, self.step, start, stop)
 
+    def frames_within(self, frames: slice) -> np.ndarray:
+        """How many of these frames each trace has."""
+        start, stop, _ = frames.indices(len(self.values))
+        return np.clip(self.first + self.length, start, stop) - np.clip(self.first, start, stop)
+
     def trace_of(self, frames: slice = slice(None)) -> np.ndarray:
         """For each frame, its row of `traces`."""
-        start, stop, _ = frames.indices(len(self.values))
-        inside = np.clip(self.first + self.length, start, stop) - np.clip(self.first, start, stop)
-        return np.repeat(np.arange(len(inside), dtype=np.int32), inside)
+        return np.arange(len(self.length), dtype=np.int32).repeat(self.frames_within(frames))
 
     def to_frame(self, frames: slice = slice(None)) -> pd.DataFrame:
         """The long table of rated frames, indexed by position in `values`."""
         start, stop, _ = frames.indices(len(self.values))
-        counts = np.clip(self.first + self.length, start, stop) - np.clip(self.first, start, stop)
+        counts = self.frames_within(frames)
         columns: dict[str, Any] = {key: self.keys[key].repeat(counts) for key in KEYS}
         columns["time"] = self.times(frames)
         if self.spans is not None:

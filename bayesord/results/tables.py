@@ -11,6 +11,7 @@ from bayesord.errors import InputError, require_positive
 from bayesord.hmm.chains import dwell_steps, restep, stationary
 from bayesord.ratings import KEYS
 from bayesord.results.estimates import draws_of, model_keys, model_of_trace
+from bayesord.threads import in_threads
 
 if TYPE_CHECKING:
     from bayesord.results.fit import Fit
@@ -43,12 +44,16 @@ def label_columns(
 
 
 def labels(fit: Fit, frames: slice = slice(None)) -> pd.DataFrame:
-    table = fit.ratings.to_frame(frames).reset_index(drop=True)
     state, probabilities = fit.state[frames], fit.probabilities[frames]
-    if len(table) < len(state):
-        state, probabilities = state[state >= 0], probabilities[state >= 0]
-    columns = label_columns(fit, table["dimension"].array.codes, state, probabilities)
-    return pd.DataFrame(dict(table.items()) | columns, copy=False)
+    dimension = fit.ratings.keys["dimension"].codes.repeat(fit.ratings.frames_within(frames))
+    if not (rated := state >= 0).all():
+        dimension, state, probabilities = dimension[rated], state[rated], probabilities[rated]
+    halves = (
+        lambda: dict(fit.ratings.to_frame(frames).reset_index(drop=True).items()),
+        lambda: label_columns(fit, dimension, state, probabilities),
+    )
+    ratings, labelled = in_threads(lambda half: half(), halves)
+    return pd.DataFrame(ratings | labelled, copy=False)
 
 
 def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
