@@ -156,7 +156,9 @@ def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
     )
     for floats in numeric, set():
         with suppress(pa.ArrowInvalid):
-            frame = _by_arrow(stream(), options, delimiter, floats)
+            # Arrow reads faster from a file of its own than through Python.
+            file = stream() if plain(path) != path else str(path)
+            frame = _by_arrow(file, options, delimiter, floats)
             return Table(frame, str(path), title, delimiter)
     # Arrow cannot read rows of unequal length.
     frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
