@@ -39,4 +39,4 @@ class Recurrent(nn.Module):
         return self.head((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
 
 
-NETWORKS = {"mfcc": Convolutional, "wav2vec": Recurrent}
+NETWORKS: dict[str, type[nn.Module]] = {"mfcc": Convolutional, "wav2vec": Recurrent}
