@@ -95,7 +95,7 @@ def interrupts():
     with tempfile.TemporaryDirectory() as folder:
         path = _written(folder)
         for method, waits in {
-            "em": (1.5, 3, 5, 7, 10, 14),
+            "em": (1.5, 3, 5, 7, 10),
             "paper": (6,),
             "posterior": (12, 45),
         }.items():

@@ -156,8 +156,9 @@ def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
     )
     for floats in numeric, set():
         with suppress(pa.ArrowInvalid):
-            # Arrow reads faster from a file of its own than through Python.
-            file = stream() if plain(path) != path else str(path)
+            # Arrow reads faster, and stops more cleanly, from a file that it opens itself.
+            own = plain(path) == path or path.suffix in (".gz", ".bz2")
+            file = str(path) if own else stream()
             frame = _by_arrow(file, options, delimiter, floats)
             return Table(frame, str(path), title, delimiter)
     # Arrow cannot read rows of unequal length.

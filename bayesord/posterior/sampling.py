@@ -1,5 +1,6 @@
 """Draws from the hierarchical model by nutpie, as the groups of a DataTree."""
 
+import threading
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -58,7 +59,7 @@ def sample(
         model = hierarchical_model(design, priors)
         functions, data = compiled(model, design, priors), arguments(model)
         start, jitter = _start(model, design)
-        functions.logp_and_gradient(*start, *data)
+        at_start = functions.logp_and_gradient(*start, *data)
         *examples, _, matrices = functions.results(*start, *data)
 
     def of_position(function: Callable[..., tuple]) -> Callable[[np.ndarray], tuple]:
@@ -100,10 +101,17 @@ def sample(
 
         return record
 
+    stopping = threading.Event()
+
+    def density() -> Callable[[np.ndarray], tuple]:
+        # nutpie stops only between draws, so after Ctrl-C the draws under way must end quickly.
+        evaluate = of_position(functions.logp_and_gradient)
+        return lambda position: at_start if stopping.is_set() else evaluate(position)
+
     centre = np.concatenate([array.ravel() for array in start])
     target = from_pyfunc(
         len(centre),
-        lambda: of_position(functions.logp_and_gradient),
+        density,
         recorder,
         [np.dtype(float)],
         [(2,)],
@@ -114,6 +122,7 @@ def sample(
     )
     trace = _run(
         target,
+        stopping,
         draws=draws,
         tune=tune,
         chains=chains,
@@ -148,7 +157,7 @@ def sample(
     }
 
 
-def _run(target: Any, **settings: Any) -> xr.DataTree:
+def _run(target: Any, stopping: threading.Event, **settings: Any) -> xr.DataTree:
     """Sample with our own progress bar. nutpie alone would answer Ctrl-C with half a trace."""
     with progress(
         "Sampling", settings["chains"] * (settings["tune"] + settings["draws"])
@@ -165,5 +174,6 @@ def _run(target: Any, **settings: Any) -> xr.DataTree:
         try:
             return sampler.wait()
         except BaseException:
+            stopping.set()
             sampler.cancel()
             raise
