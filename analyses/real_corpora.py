@@ -44,6 +44,12 @@ def follows(table, column, truth):
     return spearmanr(table[column], signal, nan_policy="omit").statistic
 
 
+def each_method(ratings, truth):
+    return {
+        name: follows(fit(ratings).consensus(), "expected", truth) for name, fit in METHODS.items()
+    }
+
+
 def green_truth():
     rows = []
     for task in "AB":
@@ -66,13 +72,7 @@ def green_truth():
                 "mean trace": follows(means, "value", truth),
                 "fixed thirds": follows(means, "third", truth),
             }
-            rows.append(
-                row
-                | {
-                    name: follows(fit(prepared).consensus(), "expected", truth)
-                    for name, fit in METHODS.items()
-                }
-            )
+            rows.append(row | each_method(prepared, truth))
     show("Spearman correlation with the true signal", rows)
 
 
@@ -92,13 +92,7 @@ def pagan_truth():
             .reset_index()
         )
         row = {"lag": lag, "mean trace": follows(means, "value", truth)}
-        rows.append(
-            row
-            | {
-                name: follows(fit(prepared).consensus(), "expected", truth)
-                for name, fit in METHODS.items()
-            }
-        )
+        rows.append(row | each_method(prepared, truth))
     show("Spearman correlation with the true pitch", rows)
 
 

@@ -9,6 +9,7 @@ from bayesord.em.sample import Sample
 from bayesord.em.tied import PINNED_GAP, Anchor, earliest_best, fit_tied
 from bayesord.hmm import Parameters, Traces, expectations
 from bayesord.hmm.chains import normalised, sticky
+from bayesord.ragged import positions
 
 MOST_FRAMES = 40_000  # Enough to place a handful of levels.
 PIECE = 256  # Frames. Short pieces fill the kernel's lanes, and can be sampled evenly.
@@ -31,7 +32,7 @@ def in_pieces(traces: Traces, size: int | np.ndarray) -> tuple[Traces, np.ndarra
     """Traces cut into equal pieces of at most `size` frames, and each piece's trace."""
     count = -(-traces.length // size)
     trace = np.repeat(np.arange(len(count)), count)
-    position = np.arange(len(trace)) - (np.cumsum(count) - count)[trace]
+    position = positions(count)
     opens, stops = ((position + n) * traces.length[trace] // count[trace] for n in (0, 1))
     return Traces(traces.values, traces.first[trace] + opens, stops - opens), trace
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesord.hmm import Traces
+from bayesord.ragged import positions
 from bayesord.ratings import Ratings
 
 
@@ -64,7 +65,7 @@ class Sample:
         values, first, length = self.traces
         stride = step / self.step
         shorter = np.floor((length - 0.5) / stride).astype(np.int64) + 1
-        position = np.arange(shorter.sum()) - (np.cumsum(shorter) - shorter).repeat(shorter)
+        position = positions(shorter)
         opens = first.repeat(shorter) + np.minimum(
             np.rint(position * stride), length.repeat(shorter) - 1
         ).astype(int)

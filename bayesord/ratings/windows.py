@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed, require_positive
+from bayesord.ragged import positions
 
 MOST_WINDOWS = 20_000_000
 
@@ -60,7 +61,7 @@ def fixed(extents: pd.DataFrame, seconds: float) -> pd.DataFrame:
     if counts.sum() > MOST_WINDOWS:
         raise InputError(f"Windows of {seconds:g} s would number over {MOST_WINDOWS:,}.")
     row = np.repeat(np.arange(len(counts)), counts.astype(int))
-    index = first[row] + np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+    index = first[row] + positions(counts.astype(int))
     return pd.DataFrame(
         {
             "recording": extents["recording"].to_numpy()[row],

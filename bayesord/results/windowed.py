@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesord.errors import InputError, require_positive
 from bayesord.progress import progress
+from bayesord.ragged import positions
 from bayesord.ratings import KEYS, Ratings
 from bayesord.results.tables import entropy, label_columns
 from bayesord.results.targets import median_state, pooled_columns
@@ -33,7 +34,7 @@ class Cells(NamedTuple):
 def ranges(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """arange(low[i], high[i]) for each i, end to end."""
     size = high - low
-    return np.arange(size.sum()) + (low - (np.cumsum(size) - size)).repeat(size)
+    return low.repeat(size) + positions(size)
 
 
 def cells_of(ratings: Ratings, windows: Windows) -> Cells:
