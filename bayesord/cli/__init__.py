@@ -34,6 +34,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run() -> None:
     """The program. On small files much of its time would go to the collector scanning imports."""
     gc.set_threshold(200_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main())
