@@ -21,6 +21,7 @@ from bayesord.results.decoding import DECODERS, Decoder
 from bayesord.results.fit import Fit
 from bayesord.results.ordering import label_in_order
 from bayesord.results.states import keeps_categories, state_count, state_names
+from bayesord.threads import in_threads
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -63,11 +64,11 @@ def _finished(
 def _levels(
     ratings: Ratings, states: int, starts: int, seed: int, step: float = 0
 ) -> dict[str, Levels]:
+    def fit(dimension: str) -> Levels:
+        return fit_levels(ratings, dimension, states, starts, seed, step)
+
     with progress("Finding levels"):
-        return {
-            name: fit_levels(ratings, name, states, starts, seed, step)
-            for name in ratings.dimensions
-        }
+        return dict(zip(ratings.dimensions, in_threads(fit, ratings.dimensions), strict=True))
 
 
 def fit_em(

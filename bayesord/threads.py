@@ -5,13 +5,22 @@ pieces of work so that Ctrl-C is noticed.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
 from bayesord.errors import InputError
 
 _chosen: int | None = None
+
+
+class _Worker(threading.local):
+    threads = 0  # This worker's share, for work that it splits again.
+    stops: tuple[threading.Event, ...] = ()  # Set once nobody waits for its result.
+
+
+_worker = _Worker()
 
 
 def set_threads(count: int | None) -> None:
@@ -23,8 +32,8 @@ def set_threads(count: int | None) -> None:
 
 
 def thread_count() -> int:
-    if _chosen:
-        return _chosen
+    if count := _worker.threads or _chosen:
+        return count
     if setting := os.environ.get("BAYESORD_THREADS"):
         if not setting.isdigit() or int(setting) < 1:
             raise InputError(f"BAYESORD_THREADS must be a whole number from 1, not {setting!r}.")
@@ -35,16 +44,33 @@ def thread_count() -> int:
 
 
 def in_threads[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
-    """Results in order, with only a few pieces under way at any time."""
-    threads = min(thread_count(), len(pieces))
+    """Results in order, with only a few pieces under way at any time.
+
+    Work that calls this again shares out its worker's threads, and stops there after Ctrl-C.
+    """
+    threads, stops = min(thread_count(), len(pieces)), _worker.stops
+
+    def unless_stopped(piece: T) -> R:
+        if any(stop.is_set() for stop in _worker.stops):
+            raise CancelledError
+        return work(piece)
+
     if threads <= 1:
-        yield from map(work, pieces)
+        yield from map(unless_stopped, pieces)
         return
-    with ThreadPoolExecutor(threads) as pool:
+    stop, share = threading.Event(), -(-thread_count() // threads)
+
+    def begin() -> None:
+        _worker.threads, _worker.stops = share, (*stops, stop)
+
+    with ThreadPoolExecutor(threads, initializer=begin) as pool:
         running: deque[Future[R]] = deque()
-        for piece in pieces:
-            running.append(pool.submit(work, piece))
-            if len(running) > threads:
+        try:
+            for piece in pieces:
+                running.append(pool.submit(unless_stopped, piece))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            stop.set()

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesord.em.clusters import k_means, place_on_scale
 from bayesord.em.linking import cell_moments, link
 from bayesord.em.memory import autocorrelation_time
-from bayesord.em.population import PIECE, Population, fit_pooled, in_pieces
+from bayesord.em.population import PIECE, Population, fit_pooled
 from bayesord.em.sample import Sample
 from bayesord.em.tied import Anchor, earliest_best, fit_tied
 from bayesord.errors import InputError
@@ -280,7 +280,7 @@ def _fit_raters(
     means = np.sort(anchor.parameters.mean + jumps * ~population.pinned).reshape(-1, states)
     start = pooled.take(np.zeros(len(means), int))._replace(mean=means)
     start.sd[raters:] = np.maximum(start.sd[raters:], 1 / states)
-    pieces, trace = in_pieces(search.traces, 8 * PIECE)
+    pieces, trace = search.traces.in_pieces(8 * PIECE)
     found = fit_tied(pieces, search.rater[trace], start, anchor, 1e-5)
     memory = autocorrelation_time(
         search.traces, search.rater, found.parameters.take(np.arange(raters))

@@ -7,9 +7,8 @@ import numpy as np
 from bayesord.em.clusters import k_means
 from bayesord.em.sample import Sample
 from bayesord.em.tied import PINNED_GAP, Anchor, earliest_best, fit_tied
-from bayesord.hmm import Parameters, Traces, expectations
+from bayesord.hmm import Parameters, expectations
 from bayesord.hmm.chains import normalised, sticky
-from bayesord.ragged import positions
 
 MOST_FRAMES = 40_000  # Enough to place a handful of levels.
 PIECE = 256  # Frames. Short pieces fill the kernel's lanes, and can be sampled evenly.
@@ -28,15 +27,6 @@ class Population(NamedTuple):
     gain_spread: float  # of the logarithm
 
 
-def in_pieces(traces: Traces, size: int | np.ndarray) -> tuple[Traces, np.ndarray]:
-    """Traces cut into equal pieces of at most `size` frames, and each piece's trace."""
-    count = -(-traces.length // size)
-    trace = np.repeat(np.arange(len(count)), count)
-    position = positions(count)
-    opens, stops = ((position + n) * traces.length[trace] // count[trace] for n in (0, 1))
-    return Traces(traces.values, traces.first[trace] + opens, stops - opens), trace
-
-
 def with_means(model: Parameters, means: np.ndarray) -> Parameters:
     return model.take(np.zeros(len(means), int))._replace(mean=means)
 
@@ -48,7 +38,7 @@ def fit_pooled(
     states, pinned = len(pins), ~np.isnan(pins)
     limit = np.inf if pinned.all() else FARTHEST
     clipped = sample.traces._replace(values=sample.traces.values.clip(-limit, limit))
-    pieces, _ = in_pieces(clipped, PIECE)
+    pieces, _ = clipped.in_pieces(PIECE)
     shuffled = rng.permutation(len(pieces.first))
     pieces = pieces.take(np.sort(shuffled[np.cumsum(pieces.length[shuffled]) <= MOST_FRAMES]))
 

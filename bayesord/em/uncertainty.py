@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from bayesord.em.levels import Levels, score
-from bayesord.em.population import in_pieces
 from bayesord.em.tied import earliest_best, fit_tied
 from bayesord.hmm import Traces, expectations
 
@@ -37,7 +36,7 @@ def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
     sources = pd.Series(sample.source).groupby(sample.rater).nunique().to_numpy()
     frames = np.bincount(sample.rater, sample.traces.length).astype(int)
     size = np.where(sources >= FEWEST_SOURCES, frames, -(-frames // STRETCHES))
-    pieces, trace = in_pieces(sample.traces, size[sample.rater])
+    pieces, trace = sample.traces.in_pieces(size[sample.rater])
     rater = sample.rater[trace]
     middle = sample.times()[pieces.first + pieces.length // 2]
     stretch = np.where(sources[rater] >= FEWEST_SOURCES, 0, middle // (size[rater] * sample.step))

@@ -1,9 +1,8 @@
 """Hidden Markov model kernels on plain arrays."""
 
+from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.batch import (
     Expectations,
-    Parameters,
-    Traces,
     draw_paths,
     draw_traces,
     expectations,

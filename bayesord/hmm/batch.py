@@ -3,49 +3,16 @@
 Each trace's result is computed on its own, so none depends on the number of threads.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesord.hmm.forward_backward import forward_backward
-from bayesord.hmm.lanes import WIDTH
+from bayesord.hmm.arrays import Parameters, Traces
+from bayesord.hmm.forward_backward import BLOCK, empty_sums, forward_backward
 from bayesord.hmm.paths import likeliest_paths, walk
+from bayesord.hmm.running import SMALLEST_SHARE, run
+from bayesord.hmm.seams import in_pieces
 from bayesord.threads import in_threads, thread_count
-
-SMALLEST_PIECE = 100_000  # Frames. Less is done before a thread has started.
-LARGEST_PIECE = 4_000_000  # Frames. More would keep Ctrl-C waiting.
-
-
-class Traces(NamedTuple):
-    """Trace i is values[first[i] : first[i] + length[i]]; NaN is a frame with no rating."""
-
-    values: np.ndarray
-    first: np.ndarray
-    length: np.ndarray
-
-    @classmethod
-    def packed(cls, values: np.ndarray, length: np.ndarray) -> "Traces":
-        return cls(values, np.cumsum(length) - length, length)
-
-    def take(self, index: np.ndarray) -> "Traces":
-        return Traces(self.values, self.first[index], self.length[index])
-
-
-class Parameters(NamedTuple):
-    """Gaussian HMMs, one in each row."""
-
-    mean: np.ndarray  # (models, states)
-    sd: np.ndarray  # (models, states)
-    transition: np.ndarray  # (models, states, states)
-    initial: np.ndarray  # (models, states)
-
-    def take(self, index: np.ndarray | tuple) -> "Parameters":
-        return Parameters(*(field[index] for field in self))
-
-    def put(self, index: np.ndarray, rows: "Parameters") -> None:
-        for field, new in zip(self, rows, strict=True):
-            field[index] = new
 
 
 class Expectations(NamedTuple):
@@ -59,28 +26,6 @@ class Expectations(NamedTuple):
     opening: np.ndarray  # (traces, states) P(first state)
 
 
-def _run[R](
-    kernel: Callable[..., R],
-    traces: Traces,
-    parameters: Parameters,
-    power: np.ndarray | float,
-    *rest: object,
-) -> list[tuple[np.ndarray, R]]:
-    """Call a kernel on pieces of like-length traces; return each piece's rows and result."""
-    order = np.argsort(-traces.length, kind="stable")
-    done = np.cumsum(traces.length[order])
-    total = done[-1] if len(done) else 0
-    size = min(max(-(-total // thread_count()), SMALLEST_PIECE), LARGEST_PIECE)
-    cuts = np.unique(np.searchsorted(done, np.arange(size, total, size)) // WIDTH + 1) * WIDTH
-    powers = np.broadcast_to(np.asarray(power, float), order.shape)
-
-    def work(rows: np.ndarray) -> tuple[np.ndarray, R]:
-        fields = (np.ascontiguousarray(field[rows], float) for field in parameters)
-        return rows, kernel(*traces.take(rows), *fields, powers[rows], *rest)
-
-    return list(in_threads(work, np.split(order, cuts[cuts < len(order)])))
-
-
 def expectations(
     traces: Traces,
     parameters: Parameters,
@@ -88,38 +33,39 @@ def expectations(
     probabilities: np.ndarray | None = None,
     filtered: bool = False,
 ) -> Expectations:
-    """The E-step. Each frame's state probabilities are added to `probabilities`, if given."""
+    """The E-step. `probabilities`, if given, is filled with each frame's."""
     count, states = parameters.mean.shape
-    if probabilities is None:
-        probabilities = np.empty((0, states))
-    shapes = (count,), (count, 3, states), (count, states, states), (count, states)
-    log_likelihood, moments, moves, opening = results = [np.empty(shape) for shape in shapes]
-    rest = probabilities, filtered, tuple(range(states))
-    for rows, parts in _run(forward_backward, traces, parameters, power, *rest):
-        for result, part in zip(results, parts, strict=True):
-            result[rows] = part
+    nothing, power = np.empty((0, states)), np.full(count, power, float)
+    output = nothing if probabilities is None else probabilities, filtered
+    if traces.length.max(initial=0) > BLOCK:
+        sums = in_pieces(traces, parameters, power, *output)
+    else:
+        sums = empty_sums(count, states)
+        run(forward_backward, np.arange(count), traces, parameters, power, nothing, sums, *output)
     return Expectations(
-        log_likelihood,
-        moments[:, 0],
-        moments[:, 1],
-        moments[:, 2],
-        moves * parameters.transition,
-        opening * parameters.initial,
+        sums.log_likelihood,
+        *sums.moments.swapaxes(0, 1),
+        sums.transition_slope * parameters.transition,
+        sums.initial_slope * parameters.initial,
     )
 
 
 def state_probabilities(
     traces: Traces, parameters: Parameters, power: np.ndarray | float = 1.0, filtered: bool = False
 ) -> np.ndarray:
-    """(frames, states): P(state | whole trace), or P(state | past) if `filtered`."""
-    probabilities = np.zeros((len(traces.values), parameters.mean.shape[1]))
+    """(frames, states): P(state | whole trace), or P(state | past) if `filtered`.
+
+    The traces must cover all the values.
+    """
+    probabilities = np.empty((len(traces.values), parameters.mean.shape[1]))
     expectations(traces, parameters, power, probabilities, filtered)
     return probabilities
 
 
 def viterbi(traces: Traces, parameters: Parameters, power: np.ndarray | float = 1.0) -> np.ndarray:
     path = np.zeros(len(traces.values), np.int8)
-    _run(likeliest_paths, traces, parameters, power, path)
+    count = len(traces.first)
+    run(likeliest_paths, np.arange(count), traces, parameters, np.full(count, power, float), path)
     return path
 
 
@@ -140,7 +86,7 @@ def draw_paths(
         spans = traces.first[rows], traces.length[rows]
         walk(filtered, *spans, links[rows], opening[rows], uniforms, True, path)
 
-    pieces = min(len(path) // SMALLEST_PIECE + 1, thread_count())
+    pieces = min(len(path) // SMALLEST_SHARE + 1, thread_count())
     list(in_threads(work, np.array_split(np.arange(len(opening)), pieces)))
     return path
 

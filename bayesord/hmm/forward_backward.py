@@ -9,229 +9,230 @@ A NaN value is a frame with no rating: b is 1 there.
 """
 
 import math
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
-from bayesord.hmm.jit import kernel
-from bayesord.hmm.lanes import WIDTH, exp2, exponent, fill, if_above, load, mantissa, store
+from bayesord.hmm.arrays import Parameters, Traces
+from bayesord.hmm.group import (
+    FLOOR_LOG2,
+    Group,
+    empty_group,
+    frame_of,
+    if_rated,
+    load,
+    log2_density,
+    longest_of,
+)
+from bayesord.hmm.jit import inlined, kernel
+from bayesord.hmm.lanes import (
+    WIDTH,
+    at_least,
+    empty,
+    exp2,
+    exponent,
+    fill,
+    gather,
+    if_above,
+    in_lane,
+    local,
+    log2,
+    mantissa,
+    scatter,
+    with_lane,
+)
 
 # Longer traces are redone block by block on the way back, so memory does not grow with them.
 BLOCK = 2048
-# Probabilities and relative densities stop at 2**-332, or 1e-100, so that c is never zero.
-FLOOR_LOG2 = -332.0
-FLOOR = 2.0**FLOOR_LOG2
-LOG2_E = math.log2(math.e)
-
-# Rows of the kernel's working array; each has shape (states, WIDTH).
-MEAN, CURVE, HEIGHT, PREDICTED, BETA, WEIGHT, COUNT, SUM, SQUARES = range(9)
 
 
-@numba.njit(inline="always")
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty array in which no row of lanes straddles two cache lines."""
-    size = 1
-    for extent in shape:
-        size *= extent
-    room = np.empty(size + 8)
-    skip = (64 - np.int64(room.ctypes.data) % 64) // 8
-    return room[skip : skip + size].reshape(shape)
+class Sums(NamedTuple):
+    """What the kernel writes, with a row for each trace."""
+
+    log_likelihood: np.ndarray
+    moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n over rated frames
+    transition_slope: np.ndarray  # of the log-likelihood
+    initial_slope: np.ndarray
+    ending: np.ndarray  # alpha at the last frame
 
 
-@numba.njit(inline="always")
+@register_jitable
+def empty_sums(traces: int, states: int) -> Sums:
+    return Sums(
+        np.empty(traces),
+        np.empty((traces, 3, states)),
+        np.empty((traces, states, states)),
+        np.empty((traces, states)),
+        np.empty((traces, states)),
+    )
+
+
+class Block(NamedTuple):
+    """What the forward pass leaves for the backward one, with lanes for each frame."""
+
+    value: np.ndarray
+    alpha: np.ndarray  # (frames, states)
+    ratio: np.ndarray  # (frames, states) b / c; the backward pass leaves P(state) here
+
+
+@inlined
 def _forward(
-    states: int,
-    frames: int,
     values: np.ndarray,
-    work: np.ndarray,
-    moves: np.ndarray,
-    alpha: np.ndarray,
-    ratio: np.ndarray,
-    likelihood: np.ndarray,
-) -> None:
-    """Filter one block from work[PREDICTED], leaving alpha and ratio = b / c.
-
-    The likelihood is multiplied into likelihood[0] * 2 ** likelihood[1], which saves
-    taking a logarithm at each frame.
-    """
-    digits, power = load(likelihood, (0,)), load(likelihood, (1,))
+    group: Group,
+    start: int,
+    frames: int,
+    block: Block,
+    predicted: np.ndarray,
+    digits: Any,
+    scale: Any,
+    each: tuple[int, ...],
+) -> tuple[Any, Any]:
+    """Filter one block from `predicted`. The likelihood so far is digits * 2 ** scale, which
+    saves taking a logarithm at each frame."""
+    _, first, length, mean, curve, height, moves, _ = group
+    seen, alpha, ratio = block
+    states, density, joint = len(each), local(each), local(each)
     for t in range(frames):
-        value = load(values, (t,))
+        value = seen[t] = frame_of(values, first, length, start + t)
         top = fill(-np.inf)
         for k in range(states):
-            error = value - load(work, (MEAN, k))
-            density = load(work, (HEIGHT, k)) - load(work, (CURVE, k)) * error * error
-            density = if_above(value, -np.inf, density, 0.0)
-            top = if_above(density, top, density, top)
-            store(ratio, (t, k), density)
-        power += top
+            density[k] = log2_density(value, mean[k], curve[k], height[k])
+            top = at_least(density[k], top)
         total = fill(0.0)
         for k in range(states):
-            relative = load(ratio, (t, k)) - top
-            density = exp2(if_above(relative, FLOOR_LOG2, relative, FLOOR_LOG2))
-            joint = load(work, (PREDICTED, k)) * density
-            store(ratio, (t, k), density)
-            store(alpha, (t, k), joint)
-            total += joint
+            density[k] = exp2(at_least(density[k] - top, FLOOR_LOG2))
+            joint[k] = predicted[k] * density[k]
+            total += joint[k]
         inverse = 1.0 / total
         for j in range(states):
-            predicted = fill(0.0)
-            for i in range(states):
-                predicted += load(alpha, (t, i)) * load(moves, (i, j))
-            store(work, (PREDICTED, j), predicted * inverse)
-        for k in range(states):
-            store(alpha, (t, k), load(alpha, (t, k)) * inverse)
-            store(ratio, (t, k), load(ratio, (t, k)) * inverse)
+            arriving = joint[0] * moves[0, j]
+            for i in range(1, states):
+                arriving += joint[i] * moves[i, j]
+            predicted[j] = arriving * inverse
+            alpha[t, j], ratio[t, j] = joint[j] * inverse, density[j] * inverse
         # Frames with no rating must add exactly nothing, whatever the other lanes' lengths.
-        product = digits * if_above(value, -np.inf, total, 1.0)
-        power += exponent(product)
-        digits = mantissa(product)
-    store(likelihood, (0,), digits)
-    store(likelihood, (1,), power)
+        product = digits * if_rated(value, total, 1.0)
+        digits, scale = mantissa(product), scale + (top + exponent(product))
+    return digits, scale
 
 
-@numba.njit(inline="always")
+@inlined
 def _backward(
-    states: int,
+    group: Group,
+    remaining: Any,
     frames: int,
-    remaining: np.ndarray,
-    values: np.ndarray,
-    work: np.ndarray,
-    moves: np.ndarray,
-    alpha: np.ndarray,
-    ratio: np.ndarray,
-    move_slopes: np.ndarray,
+    block: Block,
+    last_beta: np.ndarray,
+    weight: np.ndarray,
+    moments: np.ndarray,
+    slopes: np.ndarray,
+    each: tuple[int, ...],
 ) -> None:
-    """Smooth one block from work[WEIGHT], adding to the sums and leaving P(state) in ratio."""
-    length = load(remaining, (0,))
-    for t in range(frames - 1, -1, -1):
-        value = load(values, (t,))
+    """Smooth one block from `weight`, the next frame's b * beta / c, and add to the sums."""
+    mean, moves = group.mean, group.moves
+    seen, alpha, ratio = block
+    states, beta = len(each), local(each)
+    for back in range(frames):
+        t = np.uint64(frames - 1 - back)
+        value, later = seen[t], remaining - (frames - back)
         for i in range(states):
-            filtered = load(alpha, (t, i))
-            leaving = if_above(length, t + 1, filtered, 0.0)
-            beta = fill(0.0)
+            leaving = if_above(later, 0, alpha[t, i], 0.0)
+            onward = moves[i, 0] * weight[0]
+            for j in range(1, states):
+                onward += moves[i, j] * weight[j]
             for j in range(states):
-                weight = load(work, (WEIGHT, j))
-                beta += load(moves, (i, j)) * weight
-                store(move_slopes, (i, j), load(move_slopes, (i, j)) + leaving * weight)
-            store(work, (BETA, i), if_above(length, t + 1, beta, 1.0))
+                slopes[i, j] += leaving * weight[j]
+            beta[i] = if_above(later, 0, onward, last_beta[i])
         for k in range(states):
-            beta = load(work, (BETA, k))
-            store(work, (WEIGHT, k), load(ratio, (t, k)) * beta)
-            probability = load(alpha, (t, k)) * beta
-            store(ratio, (t, k), probability)
-            share = if_above(value, -np.inf, probability, 0.0)
-            error = if_above(value, -np.inf, value - load(work, (MEAN, k)), 0.0)
-            store(work, (COUNT, k), load(work, (COUNT, k)) + share)
-            store(work, (SUM, k), load(work, (SUM, k)) + share * error)
-            store(work, (SQUARES, k), load(work, (SQUARES, k)) + share * error * error)
+            weight[k] = ratio[t, k] * beta[k]
+            ratio[t, k] = probability = alpha[t, k] * beta[k]
+            share, error = if_rated(value, probability, 0.0), if_rated(value, value - mean[k], 0.0)
+            moments[0, k] += share
+            moments[1, k] += share * error
+            moments[2, k] += share * error * error
+
+
+@inlined
+def _copy_out(
+    found: np.ndarray, group: Group, start: int, frames: int, states: int, target: np.ndarray
+) -> None:
+    first, length = group.first, group.length
+    for t in range(frames):
+        for lane in range(WIDTH):
+            if start + t < length[lane]:
+                frame = np.uint64(first[lane] + start + t)
+                for k in range(states):
+                    target[frame, k] = in_lane(found[t, k], lane)
 
 
 @kernel
 def forward_backward(
-    values: np.ndarray,  # (frames,)
-    first: np.ndarray,  # (traces,) where each trace starts in values
-    length: np.ndarray,  # (traces,) fastest when neighbours have like lengths
-    mean: np.ndarray,  # (traces, states)
-    sd: np.ndarray,  # (traces, states)
-    transition: np.ndarray,  # (traces, states, states)
-    initial: np.ndarray,  # (traces, states)
+    chosen: np.ndarray,  # the traces to run; fastest when neighbours have like lengths
+    traces: Traces,
+    models: Parameters,  # a row for each trace
     power: np.ndarray,  # (traces,) densities are raised to this
-    probabilities: np.ndarray,  # (frames, states) to add to, or empty
-    filtered: bool,  # add P(state | past) instead of P(state | whole trace)
-    each_state: tuple[int, ...],  # its length tells the compiler how many, to unroll the loops
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each trace's log-likelihood, its moments, and its slopes in transition and initial.
-
-    moments[trace, n, state] sums P(state) * (value - mean) ** n over the rated frames.
-    """
-    traces, states = len(mean), len(each_state)
-    log_likelihood = np.empty(traces)
-    moments = np.empty((traces, 3, states))
-    transition_slope = np.empty((traces, states, states))
-    initial_slope = np.empty((traces, states))
-
-    longest = 1
-    for trace in range(traces):
-        longest = max(longest, length[trace])
+    each: tuple[int, ...],  # as long as there are states, so that the compiler knows how many
+    closing: np.ndarray,  # (traces, states) beta at the last frame, on any scale; or empty for 1
+    sums: Sums,
+    probabilities: np.ndarray,  # (frames, states) to fill, or empty
+    filtered: bool,  # fill it with P(state | past) instead of P(state | whole trace)
+) -> None:
+    states, longest = len(each), longest_of(traces.length, chosen)
     size = min(longest, BLOCK)
-    block_values = _aligned((size, WIDTH))
-    alpha = _aligned((size, states, WIDTH))
-    ratio = _aligned((size, states, WIDTH))
-    checkpoints = _aligned((longest // size + 1, states, WIDTH))
-    work = _aligned((SQUARES + 1, states, WIDTH))
-    moves = _aligned((states, states, WIDTH))
-    move_slopes = _aligned((states, states, WIDTH))
-    likelihood = _aligned((2, WIDTH))
-    remaining = _aligned((1, WIDTH))
+    block = Block(empty((size,)), empty((size, states)), empty((size, states)))
+    checkpoints = empty((longest // size + 1, states))
+    group = empty_group(each)
+    predicted, ending, last_beta, weight = local(each), local(each), local(each), local(each)
+    moments, slopes = local((0, 1, 2), each), local(each, each)
 
-    for base in range(0, traces, WIDTH):
-        used = min(WIDTH, traces - base)
-        longest = 1
-        for lane in range(WIDTH):
-            trace = base + min(lane, used - 1)
-            longest = max(longest, length[trace])
-            likelihood[0, lane], likelihood[1, lane] = 1.0, 0.0
-            height = 0.0
-            for i in range(states):
-                spread = sd[trace, i]
-                if i == 0 or spread != sd[trace, i - 1]:
-                    height = -power[trace] * LOG2_E * math.log(spread * math.sqrt(2 * math.pi))
-                work[MEAN, i, lane] = mean[trace, i]
-                work[CURVE, i, lane] = power[trace] * LOG2_E * 0.5 / (spread * spread)
-                work[HEIGHT, i, lane] = height
-                work[PREDICTED, i, lane] = max(initial[trace, i], FLOOR)
-                for row in range(BETA, SQUARES + 1):
-                    work[row, i, lane] = 0.0
-                for j in range(states):
-                    moves[i, j, lane] = max(transition[trace, i, j], FLOOR)
-                    move_slopes[i, j, lane] = 0.0
+    for base in range(0, len(chosen), WIDTH):
+        longest, rows = load(group, traces, models, power, chosen[base:]), group.rows
+        digits, scale = fill(1.0), fill(0.0)
+        for i in range(states):
+            predicted[i] = ending[i] = group.initial[i]
+            last_beta[i] = gather(closing, rows, (i,)) if len(closing) else fill(1.0)
+            weight[i] = moments[0, i] = moments[1, i] = moments[2, i] = fill(0.0)
+            for j in range(states):
+                slopes[i, j] = fill(0.0)
 
         # Visit the blocks forwards, then backwards; the last is visited once.
         last = (longest - 1) // size
         for visit in range(2 * last + 1):
-            block = min(visit, 2 * last - visit)
-            start = block * size
+            number = min(visit, 2 * last - visit)
+            start = number * size
             frames = min(size, longest - start)
             for k in range(states):
                 if visit <= last:
-                    store(checkpoints, (block, k), load(work, (PREDICTED, k)))
-                else:
-                    store(work, (PREDICTED, k), load(checkpoints, (block, k)))
-            for t in range(frames):
-                store(block_values, (t,), fill(np.nan))
+                    checkpoints[number, k] = predicted[k]
+                predicted[k] = checkpoints[number, k]
+            digits, scale = _forward(
+                traces.values, group, start, frames, block, predicted, digits, scale, each
+            )
             for lane in range(WIDTH):
-                remaining[0, lane] = length[base + lane] - start if lane < used else 0
-            for lane in range(used):
-                source = values[first[base + lane] + start :]
-                for t in range(min(frames, length[base + lane] - start)):
-                    block_values[t, lane] = source[t]
-
-            _forward(states, frames, block_values, work, moves, alpha, ratio, likelihood)
+                t = group.length[lane] - start - 1
+                if 0 <= t < frames:
+                    for k in range(states):
+                        ending[k] = with_lane(ending[k], lane, in_lane(block.alpha[t, k], lane))
             if visit < last:
                 continue
             if visit == last:
-                for lane in range(used):
-                    total = math.log(likelihood[0, lane]) + likelihood[1, lane] / LOG2_E
-                    log_likelihood[base + lane] = total
-            _backward(
-                states, frames, remaining, block_values, work, moves, alpha, ratio, move_slopes
-            )
-
+                scatter(sums.log_likelihood, rows, (), (log2(digits) + scale) * math.log(2))
+                total = fill(0.0)
+                for k in range(states):
+                    total += ending[k] * last_beta[k]
+                for k in range(states):
+                    last_beta[k] = last_beta[k] / total
+            remaining = gather(traces.length, rows, ()) - start
+            _backward(group, remaining, frames, block, last_beta, weight, moments, slopes, each)
             if len(probabilities):
-                found = alpha if filtered else ratio
-                for lane in range(used):
-                    target = probabilities[first[base + lane] + start :]
-                    for t in range(min(frames, length[base + lane] - start)):
-                        for k in range(states):
-                            target[t, k] += found[t, k, lane]
+                found = block.alpha if filtered else block.ratio
+                _copy_out(found, group, start, frames, states, probabilities)
 
-        for lane in range(used):
-            for i in range(states):
-                initial_slope[base + lane, i] = work[WEIGHT, i, lane]
-                for order in range(3):
-                    moments[base + lane, order, i] = work[COUNT + order, i, lane]
-                for j in range(states):
-                    transition_slope[base + lane, i, j] = move_slopes[i, j, lane]
-
-    return log_likelihood, moments, transition_slope, initial_slope
+        for i in range(states):
+            scatter(sums.initial_slope, rows, (i,), weight[i])
+            scatter(sums.ending, rows, (i,), ending[i])
+            for order in range(3):
+                scatter(sums.moments, rows, (order, i), moments[order, i])
+            for j in range(states):
+                scatter(sums.transition_slope, rows, (i, j), slopes[i, j])

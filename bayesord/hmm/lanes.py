@@ -8,12 +8,16 @@ the vectors to suit the CPU. These functions exist only inside compiled code.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+
+from bayesord.hmm.jit import inlined
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
@@ -21,6 +25,9 @@ WIDTH = 8
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _FUSABLE = ("contract",)  # Allows fused multiply-add, and nothing that mistreats NaN.
+# 2 ** x from -1/2 to 1/2: exact at 0, and the rest interpolated at Chebyshev's points.
+_POINTS = np.cos(np.pi * (np.arange(10) + 0.5) / 10) / 2
+_EXP2 = [1.0, *np.polyfit(_POINTS, np.expm1(_POINTS * math.log(2)) / _POINTS, 8)[::-1].tolist()]
 
 
 class Lanes(types.Type):
@@ -59,31 +66,73 @@ def _generator(build: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    indices = [*cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(0)]
-    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, indices)
-    return builder.bitcast(pointer, _FLOATS.as_pointer())
+def _array(context: Any, builder: Any, kind: Any, data: Any, shape: list, owner: Any) -> Any:
+    """A contiguous array of lanes over memory that `owner`, a numba allocation, keeps alive."""
+    size = context.get_constant(types.intp, 8 * WIDTH)
+    strides = [size]
+    for extent in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], extent))
+    array = context.make_array(kind)(context, builder)
+    data = builder.bitcast(data, _FLOATS.as_pointer())
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=owner
+    )
+    return array._getvalue()
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """`array[*index, :]`, for a contiguous array whose last axis has `WIDTH` floats."""
+def local(_: Any, *each: Any) -> Any:
+    """An empty array of lanes on the stack, which LLVM can keep in registers.
+
+    Its extents are the lengths of the tuples given, since those are known when compiling.
+    """
+    extents, kind = [len(axis) for axis in each], types.Array(lanes, len(each), "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        data = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, math.prod(extents)))
+        shape = [context.get_constant(types.intp, extent) for extent in extents]
+        return _array(context, builder, kind, data, shape, None)
 
-    return lanes(array, types.UniTuple(types.int64, len(index))), generate
+    return kind(types.StarArgTuple.from_types(each)), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """`array[*index, :] = value`."""
+def _as_lanes(_: Any, floats: Any, shape: Any) -> Any:
+    kind = types.Array(lanes, len(shape), "C")
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(floats)(context, builder, arguments[0])
+        context.nrt.incref(builder, floats, arguments[0])
+        extents = cgutils.unpack_tuple(builder, arguments[1])
+        return _array(context, builder, kind, source.data, extents, source.meminfo)
 
-    return types.void(array, types.UniTuple(types.int64, len(index)), lanes), generate
+    return kind(floats, types.UniTuple(types.intp, len(shape))), generate
+
+
+@inlined
+def empty(shape: tuple[int, ...]) -> Any:
+    """An empty array of lanes on the heap, aligned as vector loads require."""
+    size = WIDTH
+    for extent in shape:
+        size *= extent
+    room = np.empty(size + WIDTH)
+    return _as_lanes(room[-np.int64(room.ctypes.data) // 8 % WIDTH :], shape)
+
+
+@intrinsic
+def in_lane(_: Any, vector: Any, lane: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return types.float64(lanes, types.intp), generate
+
+
+@intrinsic
+def with_lane(_: Any, vector: Any, lane: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.insert_element(arguments[0], arguments[2], arguments[1])
+
+    return lanes(lanes, types.intp, types.float64), generate
 
 
 @intrinsic
@@ -101,6 +150,20 @@ def if_above(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return lanes(left, right, then, otherwise), _generator(build)
 
 
+def _polynomial(builder: Any, terms: list[float], x: Any) -> Any:
+    """The sum of terms[n] * x ** n. Odd and even terms go apart, to halve the wait."""
+
+    def add_product(left: Any, right: Any, term: Any) -> Any:
+        return builder.fadd(builder.fmul(left, right, flags=_FUSABLE), term, flags=_FUSABLE)
+
+    square = builder.fmul(x, x)
+    even, odd = (
+        reduce(lambda total, term: add_product(total, square, term), map(_each, half[::-1]))
+        for half in (terms[::2], terms[1::2])
+    )
+    return add_product(odd, x, even)
+
+
 @intrinsic
 def exp2(_: Any, power: Any) -> Any:
     """2 ** power for powers from -1000 to 1000, to a relative error near 1e-14."""
@@ -110,11 +173,7 @@ def exp2(_: Any, power: Any) -> Any:
         rounder = _each(1.5 * 2**52)
         rounded = builder.fadd(power, rounder)
         fraction = builder.fsub(power, builder.fsub(rounded, rounder))
-        terms = [math.log(2) ** order / math.factorial(order) for order in range(12)]
-        series = _each(terms.pop())
-        for term in reversed(terms):
-            product = builder.fmul(series, fraction, flags=_FUSABLE)
-            series = builder.fadd(product, _each(term), flags=_FUSABLE)
+        series = _polynomial(builder, _EXP2, fraction)
         whole = builder.shl(builder.bitcast(rounded, _INTEGERS), _each(52, _INTEGERS))
         return builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), whole), _FLOATS)
 
@@ -142,6 +201,79 @@ def mantissa(_: Any, positive: Any) -> Any:
         return builder.bitcast(builder.or_(digits, _each(1023 << 52, _INTEGERS)), _FLOATS)
 
     return lanes(positive), _generator(build)
+
+
+@inlined
+def at_least(vector: Any, floor: Any) -> Any:
+    return if_above(vector, floor, vector, floor)
+
+
+@inlined
+def log2(positive: Any) -> Any:
+    """By the series for artanh. Anything but a finite, positive number gives NaN."""
+    digits, whole = mantissa(positive), exponent(positive)
+    whole = if_above(digits, math.sqrt(2), whole + 1, whole)
+    digits = if_above(digits, math.sqrt(2), digits * 0.5, digits)
+    x, series = (digits - 1) / (digits + 1), fill(0.0)
+    for order in range(19, 0, -2):
+        series = series * (x * x) + 2 / (order * math.log(2))
+    return if_above(positive, 0, whole + series * x + positive * 0, np.nan)
+
+
+def _index(index: Any) -> Any:
+    return types.Tuple([types.intp] * len(index))
+
+
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Of `array[rows[lane], *index]` for each lane, given array, rows and index."""
+    array, rows = (
+        context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 1)
+    )
+    index = cgutils.unpack_tuple(builder, arguments[2])
+    each_row = (builder.load(cgutils.gep(builder, rows.data, lane)) for lane in range(WIDTH))
+    return [
+        cgutils.get_item_pointer(context, builder, signature.args[0], array, [row, *index])
+        for row in each_row
+    ]
+
+
+@intrinsic
+def gather(_: Any, array: Any, rows: Any, index: Any) -> Any:
+    """`array[rows, *index]`, for `WIDTH` contiguous rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = _each(0.0)
+        for lane, address in enumerate(_addresses(context, builder, signature, arguments)):
+            number = context.cast(builder, builder.load(address), array.dtype, types.float64)
+            vector = builder.insert_element(vector, number, ir.IntType(32)(lane))
+        return vector
+
+    return lanes(array, rows, _index(index)), generate
+
+
+@intrinsic
+def scatter(_: Any, array: Any, rows: Any, index: Any, vector: Any) -> Any:
+    """`array[rows, *index] = vector`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for lane, address in enumerate(_addresses(context, builder, signature, arguments)):
+            builder.store(builder.extract_element(arguments[3], ir.IntType(32)(lane)), address)
+
+    return types.void(array, rows, _index(index), lanes), generate
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`array[*index, :] = vector`, for contiguous int8 whose last axis is `WIDTH` long."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = context.make_array(array)(context, builder, arguments[0])
+        indices = [*cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(0)]
+        address = cgutils.get_item_pointer(context, builder, array, target, indices)
+        small = builder.fptosi(arguments[2], ir.VectorType(ir.IntType(8), WIDTH))
+        builder.store(small, builder.bitcast(address, small.type.as_pointer()), align=1)
+
+    return types.void(array, _index(index), lanes), generate
 
 
 def _define_operator(symbols: tuple[Any, ...], instruction: str) -> None:

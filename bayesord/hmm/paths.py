@@ -1,65 +1,54 @@
 """Kernels for whole state paths: the likeliest one, and random draws."""
 
-import math
-
 import numpy as np
 
-from bayesord.hmm.forward_backward import FLOOR
+from bayesord.hmm.arrays import Parameters, Traces
+from bayesord.hmm.group import FLOOR, empty_group, frame_of, load, log2_density, longest_of
 from bayesord.hmm.jit import kernel
+from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, store_bytes
 
 
 @kernel
 def likeliest_paths(
-    values: np.ndarray,
-    first: np.ndarray,
-    length: np.ndarray,
-    mean: np.ndarray,
-    sd: np.ndarray,
-    transition: np.ndarray,
-    initial: np.ndarray,
+    chosen: np.ndarray,
+    traces: Traces,
+    models: Parameters,
     power: np.ndarray,
+    each: tuple[int, ...],
     path: np.ndarray,  # (frames,) to fill
 ) -> None:
-    """Viterbi's algorithm; shapes as in `forward_backward`. Ties go to the lower state."""
-    traces, states = mean.shape
-    arrival = np.empty((states, states))
-    score, previous = np.empty(states), np.empty(states)
-    height, curve = np.empty(states), np.empty(states)
-    for trace in range(traces):
-        frames = length[trace]
-        if frames == 0:
-            continue
-        source, target = values[first[trace] :], path[first[trace] :]
-        came_from = np.empty((frames, states), np.int8)
-        for j in range(states):
-            height[j] = -power[trace] * math.log(sd[trace, j])
-            curve[j] = power[trace] * 0.5 / (sd[trace, j] * sd[trace, j])
-            score[j] = math.log(max(initial[trace, j], FLOOR))
-            for i in range(states):
-                arrival[j, i] = math.log(max(transition[trace, i, j], FLOOR))
-        for t in range(frames):
-            value = source[t]
+    """Viterbi's algorithm; arguments as in `forward_backward`. Ties go to the lower state."""
+    states, group = len(each), empty_group(each)
+    rows, first, length, mean, curve, height, moves, initial = group
+    came_from = np.empty((longest_of(traces.length, chosen), states, WIDTH), np.int8)
+    values, state = traces.values, np.zeros(WIDTH, np.uint8)
+    score, previous, cost = local(each), local(each), local(each, each)
+    for base in range(0, len(chosen), WIDTH):
+        longest = load(group, traces, models, power, chosen[base:])
+        remaining = gather(traces.length, rows, ())
+        for i in range(states):
+            score[i] = log2(initial[i])
             for j in range(states):
-                previous[j] = score[j]
-                if not math.isnan(value):
-                    error = value - mean[trace, j]
-                    previous[j] += height[j] - curve[j] * error * error
+                cost[i, j] = log2(moves[i, j])
+        for t in range(longest):
+            value, remaining = frame_of(values, first, length, t), remaining - 1
+            for k in range(states):
+                previous[k] = score[k] + log2_density(value, mean[k], curve[k], height[k])
+            # Moves past a trace's end are free, so every state there comes from its best last one.
             for j in range(states):
-                best, origin = previous[0] + arrival[j, 0], 0
+                best, origin = previous[0] + if_above(remaining, 0, cost[0, j], 0), fill(0)
                 for i in range(1, states):
-                    candidate = previous[i] + arrival[j, i]
-                    if candidate > best:
-                        best, origin = candidate, i
+                    candidate = previous[i] + if_above(remaining, 0, cost[i, j], 0)
+                    origin = if_above(candidate, best, i, origin)
+                    best = at_least(candidate, best)
                 score[j] = best
-                came_from[t, j] = origin
-        state = 0
-        for k in range(1, states):
-            if previous[k] > previous[state]:
-                state = k
-        target[frames - 1] = state
-        for t in range(frames - 2, -1, -1):
-            state = int(came_from[t, state])
-            target[t] = state
+                store_bytes(came_from, (t, j), origin)
+        for back in range(longest):
+            t = longest - 1 - back
+            for lane in range(WIDTH):
+                state[lane] = came_from[np.uint64(t), state[lane], lane]
+                if t < length[lane]:
+                    path[np.uint64(first[lane] + t)] = state[lane]
 
 
 @kernel

@@ -12,8 +12,8 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayesord.hmm import lanes
-from bayesord.hmm.forward_backward import forward_backward
+from bayesord.hmm import Parameters, Traces, group, lanes
+from bayesord.hmm.forward_backward import empty_sums, forward_backward
 from bayesord.hmm.jit import kernel
 
 
@@ -43,19 +43,12 @@ def _value_and_slopes(
         length[trace], own = stop, gapped[first[trace] :]
         for t in range(stop):
             own[t] = values[trace, t] if rated[trace, t] else np.nan
-    log_likelihood, moments, transition_slope, initial_slope = forward_backward(
-        gapped,
-        first,
-        length,
-        mean,
-        sd,
-        transition,
-        initial,
-        np.ones(traces),
-        np.empty((0, states)),
-        False,
-        each_state,
+    sums, nothing = empty_sums(traces, states), np.empty((0, states))
+    batch = Traces(gapped, first, length), Parameters(mean, sd, transition, initial)
+    forward_backward(
+        np.arange(traces), *batch, np.ones(traces), each_state, nothing, sums, nothing, False
     )
+    log_likelihood, moments, transition_slope, initial_slope, _ = sums
     mean_slope, sd_slope = np.empty((traces, states)), np.empty((traces, states))
     for trace in range(traces):
         for k in range(states):
@@ -114,7 +107,12 @@ def log_likelihood(states: int, *inputs: Any) -> Any:
 def _source_version() -> int:
     """PyTensor's cache key ignores an Op's code, and would serve a stale kernel after
     an upgrade."""
-    modules = lanes, inspect.getmodule(forward_backward), inspect.getmodule(MarginalLikelihood)
+    modules = (
+        lanes,
+        group,
+        inspect.getmodule(forward_backward),
+        inspect.getmodule(MarginalLikelihood),
+    )
     return zlib.crc32("".join(inspect.getsource(module) for module in modules if module).encode())
 
 

@@ -8,12 +8,28 @@ import xarray as xr
 
 from bayesord import hmm
 from bayesord.hmm.chains import restep
+from bayesord.hmm.jit import kernel
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.results.estimates import model_of_trace, parameters_of, representative_draws
 from bayesord.results.states import keeps_categories
+from bayesord.threads import in_threads
 
 DECODERS = ("viterbi", "marginal", "threshold")
+PIECE = 250_000  # Frames decoded at once: few enough to stay in the processor's cache.
+
+
+@kernel
+def _average(total: np.ndarray, draws: int, probabilities: np.ndarray, state: np.ndarray) -> None:
+    """Fill in the mean probabilities, and the likeliest state of each frame."""
+    share = 1 / draws
+    for t in range(len(total)):
+        best, top = 0, 0.0
+        for k in range(total.shape[1]):
+            probabilities[t, k] = total[t, k] * share
+            if total[t, k] > top:
+                best, top = k, total[t, k]
+        state[t] = best
 
 
 @dataclass(frozen=True)
@@ -44,32 +60,35 @@ class Decoder:
         return hmm.Traces.packed(self.ratings.comparable[frames], self.ratings.length[rows])
 
     def _models(self, draw: int, rows: slice) -> hmm.Parameters:
-        return self.draws.take((draw % len(self.draws.mean), self.model[rows]))
+        return hmm.Parameters(*(field[draw] for field in self.draws)).take(self.model[rows])
 
     def decode(self, decoder: str = "marginal") -> tuple[np.ndarray, np.ndarray]:
         """Each frame's state, -1 if unrated, and its probabilities averaged over the draws."""
         count, _, states = self.draws.mean.shape
         state = np.empty(len(self.ratings.values), np.int8)
         probabilities = np.empty((len(state), states), np.float32)
-        pieces = self.ratings.pieces()
-        room = np.empty((max(frames.stop - frames.start for _, frames in pieces), states))
+
+        def label(piece: tuple[slice, slice]) -> int:
+            rows, frames = piece
+            traces = self._piece(rows, frames)
+            for draw in range(count):
+                models, power = self._models(draw, rows), self.power[rows]
+                if decoder == "threshold":
+                    even = np.full(models.transition.shape, 1 / states)
+                    models = models._replace(transition=even, initial=even[:, 0])
+                    power = np.ones(len(power))
+                if draw == 0:
+                    total = hmm.state_probabilities(traces, models, power)
+                else:
+                    total += hmm.state_probabilities(traces, models, power)
+            _average(total, count, probabilities[frames], state[frames])
+            if decoder == "viterbi":
+                state[frames] = hmm.viterbi(traces, models, power)
+            return frames.stop
+
         with progress("Labelling", len(state)) as advance:
-            for rows, frames in pieces:
-                traces = self._piece(rows, frames)
-                total = room[: len(traces.values)]
-                total[:] = 0
-                for draw in range(count):
-                    models, power = self._models(draw, rows), self.power[rows]
-                    if decoder == "threshold":
-                        even = np.full(models.transition.shape, 1 / states)
-                        models = models._replace(transition=even, initial=even[:, 0])
-                        power = np.ones(len(power))
-                    hmm.expectations(traces, models, power, total)
-                    advance(frames.start + len(total) * (draw + 1) / count)
-                np.multiply(total, 1 / count, out=probabilities[frames], casting="same_kind")
-                state[frames] = (
-                    hmm.viterbi(traces, models, power) if decoder == "viterbi" else total.argmax(1)
-                )
+            for done in in_threads(label, self.ratings.pieces(PIECE)):
+                advance(done)
         for row in np.flatnonzero(self.ratings.flat):
             frames = self.ratings.frames(row)
             level = probabilities[frames][~np.isnan(self.ratings.values[frames])].mean(

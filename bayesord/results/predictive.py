@@ -44,7 +44,7 @@ def trace_models(fit: Fit, draws: int) -> Iterator[hmm.Parameters]:
             fit.parts["effects"]["trace_transition"].to_numpy() / every.transition.mean(0)[model]
         )
     for draw in np.linspace(0, len(every.mean) - 1, draws).astype(int):
-        models = every.take((draw, model))
+        models = every.take(draw).take(model)
         yield models._replace(transition=normalised(models.transition * effect))
 
 

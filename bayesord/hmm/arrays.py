@@ -1,0 +1,46 @@
+"""What the kernels take: traces, and a model for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesord.ragged import positions
+
+
+class Traces(NamedTuple):
+    """Trace i is values[first[i] : first[i] + length[i]]; NaN is a frame with no rating."""
+
+    values: np.ndarray
+    first: np.ndarray
+    length: np.ndarray
+
+    @classmethod
+    def packed(cls, values: np.ndarray, length: np.ndarray) -> "Traces":
+        return cls(values, np.cumsum(length) - length, length)
+
+    def take(self, index: np.ndarray) -> "Traces":
+        return Traces(self.values, self.first[index], self.length[index])
+
+    def in_pieces(self, size: int | np.ndarray) -> tuple["Traces", np.ndarray]:
+        """Traces cut into equal pieces of at most `size` frames, and each piece's trace."""
+        count = np.maximum(-(-self.length // size), 1)
+        trace = np.repeat(np.arange(len(count)), count)
+        position = positions(count)
+        opens, stops = ((position + n) * self.length[trace] // count[trace] for n in (0, 1))
+        return Traces(self.values, self.first[trace] + opens, stops - opens), trace
+
+
+class Parameters(NamedTuple):
+    """Gaussian HMMs, one in each row."""
+
+    mean: np.ndarray  # (models, states)
+    sd: np.ndarray  # (models, states)
+    transition: np.ndarray  # (models, states, states)
+    initial: np.ndarray  # (models, states)
+
+    def take(self, index: np.ndarray | int) -> "Parameters":
+        return Parameters(*(field.take(index, 0) for field in self))
+
+    def put(self, index: np.ndarray, rows: "Parameters") -> None:
+        for field, new in zip(self, rows, strict=True):
+            field[index] = new
