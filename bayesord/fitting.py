@@ -12,15 +12,14 @@ from numpy.typing import ArrayLike
 from bayesord.em import paper
 from bayesord.em.levels import STARTS, Levels, fit_levels
 from bayesord.errors import InputError, require_choice, require_positive
-from bayesord.hmm import Traces
 from bayesord.posterior.priors import Prior, with_defaults
 from bayesord.progress import progress
-from bayesord.ratings import KEYS, Ratings
+from bayesord.ratings import Ratings
 from bayesord.results import estimates
 from bayesord.results.decoding import DECODERS, Decoder
 from bayesord.results.fit import Fit
 from bayesord.results.ordering import label_in_order
-from bayesord.results.states import keeps_categories, state_count, state_names
+from bayesord.results.states import state_count, state_names
 from bayesord.threads import in_threads
 
 if TYPE_CHECKING:
@@ -105,41 +104,10 @@ def fit_paper(
     named = _named(ratings, states, names)
     require_choice("decoder", decoder, DECODERS)
     states = state_count(named)
-    scales = np.array([ratings.comparable_scale(name) for name in ratings.dimensions])
-    ends = scales[ratings.codes("dimension")]
-    centre, width = ends.mean(1, keepdims=True), np.diff(ends)
-    unit = np.where(width > 0, width, 1) / 200
-    values = np.empty(len(ratings.values))
-    for name in ratings.dimensions:
-        rows, frames = ratings.dimension_rows(name)
-        np.subtract(ratings.comparable[frames], centre[rows.start], out=values[frames])
-        values[frames] /= unit[rows.start]
-    traces = Traces.packed(values, ratings.length)
-
-    with progress("Fitting each trace"):
-        status = np.full(len(ends), "fitted", object)
-        if start_means is None and start_variances is None:
-            (mean, sd, *_), distinct = paper.mixtures(traces, states)
-            status[distinct < states] = "fewer distinct values than states: placed by the scale"
-        else:
-            mean, sd = _given_start(start_means, start_variances, (len(ends), states))
-            mean, sd = (mean - centre) / unit, sd / unit
-        for name in ratings.dimensions:
-            if keeps_categories(ratings, name, states):
-                rows = ratings.dimension_rows(name)[0]
-                mean[rows] = (ends[rows, :1] + np.arange(states) - centre[rows]) / unit[rows]
-                sd[rows], status[rows] = 0.1, "levels are the distinct values"
-        outcome = paper.train(traces, mean, sd)
-    found = outcome.parameters
-    table = ratings.traces[KEYS].assign(
-        status=status,
-        stopped=estimates.why_stopped(outcome.converged),
-        iterations=outcome.iterations,
-        log_likelihood=outcome.totals.log_likelihood
-        - outcome.totals.visits.sum(1) * np.log(unit[:, 0]),
-        memory=0.0,
-    )
-    found = found._replace(mean=centre + unit * found.mean, sd=unit * found.sd)
+    given = None
+    if start_means is not None or start_variances is not None:
+        given = _given_start(start_means, start_variances, (len(ratings.traces), states))
+    found, table = paper.fit_traces(ratings, states, given)
     parts = {"estimates": estimates.models_dataset(table, found, ratings.step)}
     return _finished("paper", ratings, named, parts, decoder=decoder)
 

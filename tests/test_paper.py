@@ -3,12 +3,13 @@ import json
 import numpy as np
 import pytest
 from conftest import long_table
+from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
 import bayesord as bo
 from bayesord import hmm
-from bayesord.em.paper import mixtures
+from bayesord.em.mixture import mixtures
 
 
 @pytest.mark.parametrize("name", ["simulated", "case"])
@@ -53,10 +54,13 @@ def test_the_mixture_is_as_likely_as_scikit_learns(request, corpus):
     traces = hmm.Traces(
         (ratings.values - low) / (high - low) * 200 - 100, ratings.first, ratings.length
     ).take(rows)
-    ours = hmm.expectations(traces, mixtures(traces, 3)[0]).log_likelihood / traces.length
     columns = [traces.values[ratings.frames(row), None] for row in rows]
     theirs = [GaussianMixture(3, random_state=0).fit(column).score(column) for column in columns]
-    assert ours.mean() >= np.mean(theirs)
+    ours = [
+        logsumexp(norm.logpdf(column, mean, variance**0.5), 1, weight).mean()
+        for column, weight, mean, variance in zip(columns, *mixtures(traces, 3), strict=True)
+    ]
+    assert np.mean(ours) >= np.mean(theirs)
 
 
 def test_the_decoders_follow_their_definitions():

@@ -19,6 +19,10 @@ class Outcome(NamedTuple):
     converged: np.ndarray
 
 
+def why_stopped(converged: np.ndarray) -> np.ndarray:
+    return np.where(converged, "converged", "iteration limit").astype(object)
+
+
 def summed(
     found: Expectations, owner: np.ndarray, weight: np.ndarray | None = None
 ) -> Expectations:

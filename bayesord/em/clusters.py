@@ -1,74 +1,100 @@
-"""Starting levels from values alone, ignoring time."""
+"""Starting levels from values alone, ignoring time.
+
+Sorted values are first gathered into a few dozen bins. Bins, like the runs that are made of
+them, are columns of a count, a mean and a variance.
+"""
 
 import numpy as np
 
 from bayesord.hmm.jit import kernel
 
+BINS_BY_COUNT = 12  # For each state.
+BINS_BY_WIDTH = 23.7  # Not whole, so that no value of a stepped scale lies on an edge.
+BINS_BY_DISTINCT = 32  # At least the most states.
+
 
 @kernel
-def k_means(ordered: np.ndarray, found: np.ndarray) -> int:
-    """Split sorted values into runs with the least squared error; return how many.
+def binned(ordered: np.ndarray, states: int) -> np.ndarray:
+    """Bins that are narrow and hold few values. Equal values stay together, alone if many."""
+    size, distinct = len(ordered), 1
+    for i in range(size - 1):
+        distinct += ordered[i] != ordered[i + 1]
+    most, most_distinct = size / (BINS_BY_COUNT * states), max(distinct // BINS_BY_DISTINCT, 1)
+    reach = (ordered[-1] - ordered[0]) / BINS_BY_WIDTH
+    bins = np.empty((3, 2 * (BINS_BY_COUNT * states + BINS_BY_DISTINCT) + int(BINS_BY_WIDTH) + 2))
+    used = start = 0
+    while start < size:
+        opening, own = ordered[start], ordered[start:]
+        count, seen, total, squares = 0, 0, 0.0, 0.0
+        while count < len(own) and seen < most_distinct:
+            value, stop = own[count], count + 1
+            while stop < len(own) and own[stop] == value:
+                stop += 1
+            if count and (stop > most or value - opening > reach):
+                break
+            total += (stop - count) * (value - opening)
+            squares += (stop - count) * (value - opening) ** 2
+            count, seen = stop, seen + 1
+        bins[0, used], bins[1, used] = count, opening + total / count
+        bins[2, used] = max(squares / count - (total / count) ** 2, 0.0)
+        used, start = used + 1, start + count
+    return bins[:, :used]
 
-    Fills found[0], found[1] and found[2] with each run's share, mean and variance. There
-    are fewer runs than columns only if there are fewer distinct values. Dynamic programming
-    over a few dozen candidate cuts needs no random start.
+
+@kernel
+def runs_between(bins: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """The values from each rank to the next. A bin that lies across a rank is shared."""
+    runs = np.empty((3, len(ranks) - 1))
+    at, below = 0, 0.0
+    for run in range(len(ranks) - 1):
+        origin, count, total, squares = bins[1, at], ranks[run + 1] - ranks[run], 0.0, 0.0
+        while at < bins.shape[1]:
+            above = below + bins[0, at]
+            inside = min(above, ranks[run + 1]) - max(below, ranks[run])
+            total += inside * (bins[1, at] - origin)
+            squares += inside * ((bins[1, at] - origin) ** 2 + bins[2, at])
+            if above > ranks[run + 1]:
+                break
+            at, below = at + 1, above
+        runs[0, run], runs[1, run] = count, origin + total / count
+        runs[2, run] = max(squares / count - (total / count) ** 2, 0.0)
+    return runs
+
+
+@kernel
+def k_means(bins: np.ndarray, states: int) -> np.ndarray:
+    """The runs of bins with the least squared error, by dynamic programming.
+
+    There are fewer runs than states only if there are fewer distinct values.
     """
-    size, distinct = 0, 0
-    while size < len(ordered) and not np.isnan(ordered[size]):
-        distinct += size == 0 or ordered[size] != ordered[size - 1]
-        size += 1
-    origin, reach = ordered[0], (ordered[size - 1] - ordered[0]) / 23.7
-    sums = np.zeros((64, 3))  # Count, sum and squares of the values before each cut.
-    cuts, seen, opening, total, squares = 0, 0, origin, 0.0, 0.0
-    for i in range(size + 1):
-        if i == size or (i > 0 and ordered[i] != ordered[i - 1]):
-            seen += 1
-            if i == size or seen >= distinct // 16 or ordered[i] - opening > reach:
-                cuts += 1
-                sums[cuts, 0], sums[cuts, 1], sums[cuts, 2] = i, total, squares
-                seen, opening = 0, ordered[min(i, size - 1)]
-        if i < size:
-            total += ordered[i] - origin
-            squares += (ordered[i] - origin) ** 2
-
-    runs = min(found.shape[1], cuts)
-    explained = np.full((runs + 1, cuts + 1), -np.inf)
-    before = np.zeros((runs + 1, cuts + 1), np.int64)
-    explained[0, 0] = 0.0
-    for stop in range(1, cuts + 1):
-        for start in range(stop):
-            gain = (sums[stop, 1] - sums[start, 1]) ** 2 / (sums[stop, 0] - sums[start, 0])
-            for run in range(runs):
+    cuts = bins.shape[1]
+    runs = min(states, cuts)
+    count, total = np.zeros(cuts + 1), np.zeros(cuts + 1)
+    for at in range(cuts):
+        count[at + 1] = count[at] + bins[0, at]
+        total[at + 1] = total[at] + bins[0, at] * (bins[1, at] - bins[1, 0])
+    explained = np.zeros((runs + 1, cuts + 1))
+    begins = np.zeros((runs + 1, cuts + 1), np.int64)
+    for run in range(1, runs + 1):
+        begin = run - 1
+        for stop in range(cuts if run == runs else run, cuts + 1):
+            best = -1.0
+            # A run that ends later never begins earlier.
+            for start in range(begin, stop if run > 1 else 1):
+                gain = (total[stop] - total[start]) ** 2 / (count[stop] - count[start])
                 # The margin keeps rounding from choosing between splits that tie.
-                if explained[run, start] + gain > explained[run + 1, stop] * (1 + 1e-12):
-                    explained[run + 1, stop] = explained[run, start] + gain
-                    before[run + 1, stop] = start
-    stop = cuts
-    for run in range(runs - 1, -1, -1):
-        start = before[run + 1, stop]
-        count = sums[stop, 0] - sums[start, 0]
-        mean = (sums[stop, 1] - sums[start, 1]) / count
-        found[0, run], found[1, run] = count / size, origin + mean
-        found[2, run] = max((sums[stop, 2] - sums[start, 2]) / count - mean * mean, 0.0)
-        stop = start
-    return runs
+                if explained[run - 1, start] + gain > best * (1 + 1e-12):
+                    best, begin = explained[run - 1, start] + gain, start
+            explained[run, stop], begins[run, stop] = best, begin
+    ranks, stop = np.empty(runs + 1), cuts
+    for run in range(runs, -1, -1):
+        ranks[run], stop = count[stop], begins[run, stop]
+    return runs_between(bins, ranks)
 
 
-@kernel
-def summarise(
-    ordered: np.ndarray, length: np.ndarray, found: np.ndarray, quantiles: np.ndarray
-) -> np.ndarray:
-    """`k_means` and evenly spaced quantiles of each sorted trace, packed end to end."""
-    runs, first = np.empty(len(length), np.int64), 0
-    for trace in range(len(length)):
-        size = length[trace]
-        runs[trace] = k_means(ordered[first : first + size], found[trace])
-        while np.isnan(ordered[first + size - 1]):
-            size -= 1
-        for at in range(quantiles.shape[1]):
-            quantiles[trace, at] = ordered[first + (2 * at + 1) * size // (2 * quantiles.shape[1])]
-        first += length[trace]
-    return runs
+def cluster_means(ordered: np.ndarray, states: int) -> np.ndarray:
+    """k-means of sorted values with no NaN; the distinct values, if those are fewer."""
+    return k_means(binned(ordered, states), states)[1]
 
 
 def place_on_scale(values: np.ndarray, states: int, low: float, high: float) -> np.ndarray:

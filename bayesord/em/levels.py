@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayesord.em.clusters import k_means, place_on_scale
+from bayesord.em.clusters import cluster_means, place_on_scale
 from bayesord.em.linking import cell_moments, link
 from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import PIECE, Population, fit_pooled
@@ -174,18 +174,17 @@ def fit_newcomers(
 def _pins(ratings: Ratings, dimension: str, states: int, sample: Sample) -> np.ndarray:
     """Levels that are given rather than fitted, NaN for the rest."""
     low, high = ratings.comparable_scale(dimension)
-    if 0 < len(ratings.categories.get(dimension, ())) <= states:
+    if ratings.keeps_categories(dimension, states):
         return low + np.arange(states)
     pins = np.full(states, np.nan)
     if ratings.neutral is not None and not ratings.relative:
         pins[states // 2] = ratings.neutral
         return pins
-    clusters = np.zeros((3, states))
     values = sample.traces.values
     if len(np.unique(values[:: len(values) // 1000 + 1])) <= states:
-        distinct = k_means(np.sort(values), clusters)
-        if distinct < states:
-            return place_on_scale(clusters[1, :distinct], states, low, high)
+        distinct = cluster_means(np.sort(values[~np.isnan(values)]), states)
+        if len(distinct) < states:
+            return place_on_scale(distinct, states, low, high)
     return pins
 
 

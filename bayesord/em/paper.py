@@ -1,108 +1,108 @@
 """Wu et al.'s method: a Gaussian mixture, then Baum-Welch, for each trace alone.
 
-Values are on the paper's scale of -100 to 100, for which its toolbox's constants were set.
+It runs on the paper's scale of -100 to 100, for which its toolbox's constants were set.
 """
 
 import numpy as np
+import pandas as pd
 
-from bayesord.em.baum_welch import Outcome, baum_welch, gain_for_each_frame, in_order
-from bayesord.em.clusters import place_on_scale, summarise
+from bayesord.em import mixture
+from bayesord.em.baum_welch import Outcome, baum_welch, in_order, why_stopped
+from bayesord.em.clusters import place_on_scale
 from bayesord.hmm import Expectations, Parameters, Traces
-from bayesord.hmm.chains import normalised, sticky
+from bayesord.hmm.chains import normalised, row_sums, sticky
+from bayesord.progress import progress
+from bayesord.ratings import KEYS, Ratings
 from bayesord.threads import in_threads
 
 ITERATIONS = 10
 ADDED_VARIANCE = 0.01
 LEAVE = 0.1
-MIXTURE_VARIANCE = 1e-6
-MIXTURE_TOLERANCE = 1e-3
-FAR_LIKELIER = 0.5  # In log-likelihood for each frame.
-QUANTILES = 24  # For each state.
 UNVISITED = 1e-60  # Expected frames; the kernel's own floor gives 1e-100 for each.
+PIECE = 600_000  # Frames fitted at once: few enough to stay in the processor's cache.
 
 
-def _moments(totals: Expectations, old: Parameters, added: float) -> tuple[np.ndarray, np.ndarray]:
-    visited = totals.visits > UNVISITED
-    count = np.where(visited, totals.visits, 1)
-    shift = np.where(visited, totals.error / count, 0)
-    variance = np.maximum(totals.squares / count - shift**2, 0) + added
-    return old.mean + shift, np.where(visited, np.sqrt(variance), old.sd)
+def fit_traces(
+    ratings: Ratings, states: int, given: tuple[np.ndarray, np.ndarray] | None
+) -> tuple[Parameters, pd.DataFrame]:
+    """Each trace's model in the ratings' units, and how its fit went.
 
-
-def _as_mixture(mean: np.ndarray, sd: np.ndarray, weights: np.ndarray) -> Parameters:
-    """A mixture is an HMM whose next state does not depend on the last."""
-    return Parameters(mean, sd, weights[:, None].repeat(mean.shape[1], 1), weights)
-
-
-def _fit_mixtures(traces: Traces, start: Parameters) -> Outcome:
-    def maximise(totals: Expectations, old: Parameters, _: np.ndarray) -> Parameters:
-        return _as_mixture(*_moments(totals, old, MIXTURE_VARIANCE), normalised(totals.visits))
-
-    rule = gain_for_each_frame(MIXTURE_TOLERANCE)
-    return baum_welch(traces, np.arange(len(traces.first)), start, maximise, rule, 100)
-
-
-def _keeps_order(mixture: Parameters, ordered: np.ndarray) -> np.ndarray:
-    """Whether higher values always belong to components with higher means."""
-    mean, sd, _, weights = (field[:, None] for field in in_order(mixture))
-    density = np.log(weights / sd + 1e-300) - ((ordered[..., None] - mean) / sd) ** 2 / 2
-    return (np.diff(density.argmax(-1)) >= 0).all(1)
-
-
-def mixtures(traces: Traces, states: int) -> tuple[Parameters, np.ndarray]:
-    """Each trace's mixture, sorted by mean, and its number of distinct values up to `states`.
-
-    The search runs on each trace's quantiles. It starts from k-means, and again from equal
-    shares; the second wins if it is likelier and its components do not nest, or if far likelier.
+    `given` means and SDs, a row for each trace, take the place of the mixture.
     """
-    count, size = len(traces.first), QUANTILES * states
-    found, quantiles = np.zeros((count, 3, states)), np.empty((count, size))
-    distinct = np.zeros(count, int)
+    dimension = ratings.codes("dimension")
+    ends = np.array([ratings.comparable_scale(name) for name in ratings.dimensions])[dimension]
+    centres, widths = ends.mean(1, keepdims=True), np.diff(ends)
+    units = np.where(widths > 0, widths, 1) / 200
+    kept = np.array([ratings.keeps_categories(name, states) for name in ratings.dimensions])[
+        dimension
+    ]
+    few = np.zeros(len(ends), bool)
 
-    def sketch(rows: np.ndarray) -> None:
-        ordered = [
-            np.sort(traces.values[f : f + n]) for f, n in zip(*traces.take(rows)[1:], strict=True)
-        ]
-        piece = slice(rows[0], rows[-1] + 1)
-        distinct[piece] = summarise(
-            np.concatenate(ordered), traces.length[rows], found[piece], quantiles[piece]
+    def fit(piece: tuple[slice, slice]) -> tuple[Parameters, np.ndarray, np.ndarray, np.ndarray]:
+        rows, frames = piece
+        centre, unit = centres[rows], units[rows]
+        traces = Traces.packed(ratings.comparable[frames], ratings.length[rows])
+        traces = traces.rescaled(centre[:, 0], unit[:, 0])
+        if given is None:
+            mean, sd, few[rows] = _starts(traces, states)
+        else:
+            mean, sd = (given[0][rows] - centre) / unit, given[1][rows] / unit
+        mean = np.where(
+            kept[rows, None], (ends[rows, :1] + np.arange(states) - centre) / unit, mean
         )
+        found, totals, iterations, converged = _train(
+            traces, mean, np.where(kept[rows, None], 0.1, sd)
+        )
+        log_likelihood = totals.log_likelihood - totals.visits.sum(1) * np.log(unit[:, 0])
+        found = found._replace(mean=centre + unit * found.mean, sd=unit * found.sd)
+        return found, log_likelihood, iterations, converged
 
-    pieces = min(traces.length.sum() // 200_000 + 1, count)
-    list(in_threads(sketch, np.array_split(np.arange(count), pieces)))
-    shares = quantiles.reshape(count, states, -1)
-    even = np.stack([np.full((count, states), 1 / states), shares.mean(-1), shares.var(-1)], 1)
-    few = np.flatnonzero(distinct < states)
-    for row in few.tolist():
-        levels = place_on_scale(found[row, 1, : distinct[row]], states, -100, 100)
-        found[row] = even[row] = np.full(states, 1 / states), levels, np.zeros(states)
-    weights, mean, variance = np.concatenate([found, even]).swapaxes(0, 1)
-    starts = _as_mixture(mean, np.sqrt(variance + MIXTURE_VARIANCE), weights)
-
-    summaries = Traces.packed(quantiles.ravel(), np.full(count, size))
-    race = _fit_mixtures(summaries.take(np.tile(np.arange(count), 2)), starts)
-    first, second = race.totals.log_likelihood.reshape(2, count)
-    better = np.flatnonzero(second > first + 1e-3)
-    ordered = _keeps_order(race.parameters.take(count + better), quantiles[better])
-    better = better[ordered | ((second - first)[better] > FAR_LIKELIER * size)]
-    best = race.parameters.take(np.arange(count))
-    best.put(better, race.parameters.take(count + better))
-    # The summary may have missed a rare value, so no component starts with no weight at all.
-    best = _as_mixture(best.mean, best.sd, normalised(best.initial + 1e-6))
-    return in_order(_fit_mixtures(traces, best).parameters), distinct
+    pieces, results = ratings.pieces(PIECE), []
+    with progress("Fitting each trace", len(pieces)) as advance:
+        for result in in_threads(fit, pieces):
+            results.append(result)
+            advance(len(results))
+    models, *columns = zip(*results, strict=True)
+    log_likelihood, iterations, converged = map(np.concatenate, columns)
+    status = np.full(len(ends), "fitted", object)
+    status[few] = "fewer distinct values than states: placed by the scale"
+    status[kept] = "levels are the distinct values"
+    return Parameters.stacked(models), ratings.traces[KEYS].assign(
+        status=status,
+        stopped=why_stopped(converged),
+        iterations=iterations,
+        log_likelihood=log_likelihood,
+        memory=0.0,
+    )
 
 
-def train(traces: Traces, mean: np.ndarray, sd: np.ndarray) -> Outcome:
+def _starts(traces: Traces, states: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each trace's means and SDs, and whether it has fewer distinct values than states."""
+    _, mean, variance = mixture.mixtures(traces, states)
+    few = np.isnan(mean[:, -1])
+    for row in np.flatnonzero(few):
+        mean[row] = place_on_scale(mean[row, ~np.isnan(mean[row])], states, -100, 100)
+    variance[few] = mixture.ADDED_VARIANCE
+    return mean, np.sqrt(variance), few
+
+
+def _train(traces: Traces, mean: np.ndarray, sd: np.ndarray) -> Outcome:
     """Baum-Welch by the toolbox's rules, except that unvisited states keep their values."""
     count, states = mean.shape
     transition = np.broadcast_to(sticky(states, LEAVE), (count, states, states))
     start = Parameters(mean, sd, transition, np.full(mean.shape, 1 / states))
 
     def maximise(totals: Expectations, old: Parameters, _: np.ndarray) -> Parameters:
-        left = totals.moves.sum(-1, keepdims=True) > UNVISITED
-        transition = normalised(np.where(left, totals.moves, old.transition))
+        visited = totals.visits > UNVISITED
+        frames = np.where(visited, totals.visits, 1)
+        shift = np.where(visited, totals.error / frames, 0)
+        variance = np.maximum(totals.squares / frames - shift**2, 0) + ADDED_VARIANCE
+        left = row_sums(totals.moves) > UNVISITED
         return Parameters(
-            *_moments(totals, old, ADDED_VARIANCE), transition, normalised(totals.opening)
+            old.mean + shift,
+            np.where(visited, np.sqrt(variance), old.sd),
+            normalised(np.where(left, totals.moves, old.transition)),
+            normalised(totals.opening),
         )
 
     def settled(new: np.ndarray, old: np.ndarray, _: Expectations) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesord.em.clusters import k_means
+from bayesord.em.clusters import cluster_means
 from bayesord.em.sample import Sample
 from bayesord.em.tied import PINNED_GAP, Anchor, earliest_best, fit_tied
 from bayesord.hmm import Parameters, expectations
@@ -45,10 +45,10 @@ def fit_pooled(
     ordered = np.sort(clipped.values[~np.isnan(clipped.values)])
     low, high = np.quantile(ordered, [0.005, 0.995])
     middles = (np.arange(states) + 0.5) / states
-    clusters = np.zeros((3, states))
-    if k_means(ordered, clusters) < states:
-        clusters[1] = np.linspace(ordered[0], ordered[-1], states)
-    candidates = [clusters[1], np.quantile(ordered, middles), low + (high - low) * middles]
+    clusters = cluster_means(ordered, states)
+    if len(clusters) < states:
+        clusters = np.linspace(ordered[0], ordered[-1], states)
+    candidates = [clusters, np.quantile(ordered, middles), low + (high - low) * middles]
     candidates += list(np.sort(rng.uniform(low, high, (max(starts - 3, 0), states))))
     means = np.array(candidates[:starts]) + 0.01 * (middles - 0.5)
     if pinned.any():

@@ -50,9 +50,7 @@ class Sample:
 
     def rescaled(self, offset: np.ndarray, gain: np.ndarray) -> "Sample":
         """(value - offset) / gain, with one of each for each rater."""
-        values = self.traces.values - self.for_frames(offset[self.rater])
-        values /= self.for_frames(gain[self.rater])
-        return self.with_values(values)
+        return replace(self, traces=self.traces.rescaled(offset[self.rater], gain[self.rater]))
 
     def at_step(self, step: float) -> "Sample":
         """The first rated frame of each step.

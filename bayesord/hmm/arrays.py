@@ -1,10 +1,23 @@
 """What the kernels take: traces, and a model for each."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesord.hmm.jit import kernel
 from bayesord.ragged import positions
+
+
+@kernel
+def _rescale(
+    values: np.ndarray, length: np.ndarray, offset: np.ndarray, gain: np.ndarray, target: np.ndarray
+) -> None:
+    for trace in range(len(length)):
+        zero, unit = offset[trace], gain[trace]
+        for t in range(length[trace]):
+            target[t] = (values[t] - zero) / unit
+        values, target = values[length[trace] :], target[length[trace] :]
 
 
 class Traces(NamedTuple):
@@ -20,6 +33,12 @@ class Traces(NamedTuple):
 
     def take(self, index: np.ndarray) -> "Traces":
         return Traces(self.values, self.first[index], self.length[index])
+
+    def rescaled(self, offset: np.ndarray, gain: np.ndarray) -> "Traces":
+        """(value - offset) / gain, with one of each for each trace. They must be packed."""
+        values = np.empty(len(self.values))
+        _rescale(self.values, self.length, offset.astype(float), gain.astype(float), values)
+        return self._replace(values=values)
 
     def in_pieces(self, size: int | np.ndarray) -> tuple["Traces", np.ndarray]:
         """Traces cut into equal pieces of at most `size` frames, and each piece's trace."""
@@ -37,6 +56,10 @@ class Parameters(NamedTuple):
     sd: np.ndarray  # (models, states)
     transition: np.ndarray  # (models, states, states)
     initial: np.ndarray  # (models, states)
+
+    @classmethod
+    def stacked(cls, parts: Iterable["Parameters"]) -> "Parameters":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, index: np.ndarray | int) -> "Parameters":
         return Parameters(*(field.take(index, 0) for field in self))

@@ -8,8 +8,13 @@ def sticky(states: int, leave: float) -> np.ndarray:
     return np.where(np.eye(states, dtype=bool), 1 - leave, leave / (states - 1))
 
 
+def row_sums(weights: np.ndarray) -> np.ndarray:
+    """Over the last axis, which is kept. `sum` is several times slower on rows this short."""
+    return np.einsum("...k->...", weights)[..., None]
+
+
 def normalised(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum(-1, keepdims=True)
+    return weights / row_sums(weights)
 
 
 def restep(transition: np.ndarray, steps: float) -> np.ndarray:

@@ -209,6 +209,14 @@ def at_least(vector: Any, floor: Any) -> Any:
 
 
 @inlined
+def sum_of(vector: Any) -> float:
+    total = 0.0
+    for lane in range(WIDTH // 2):
+        total += in_lane(vector, lane) + in_lane(vector, lane + WIDTH // 2)
+    return total
+
+
+@inlined
 def log2(positive: Any) -> Any:
     """By the series for artanh. Anything but a finite, positive number gives NaN."""
     digits, whole = mantissa(positive), exponent(positive)

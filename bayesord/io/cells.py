@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from charset_normalizer import from_bytes
@@ -19,7 +20,7 @@ from pyarrow import csv as arrow_csv
 from bayesord.errors import InputError, listed
 from bayesord.io.request import NotRatings
 from bayesord.io.sources import plain
-from bayesord.threads import thread_count
+from bayesord.threads import in_threads, thread_count
 
 DELIMITERS = ",;\t| "
 TITLE_ROWS = 60
@@ -149,32 +150,51 @@ def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
     }
     options = arrow_csv.ReadOptions(
         use_threads=thread_count() > 1,
-        block_size=2**22,
+        block_size=2**23,
         column_names=names,
         skip_rows=skip,
         encoding="utf8" if match.encoding == "utf_8" else encoding,
     )
     for floats in numeric, set():
         with suppress(pa.ArrowInvalid):
-            # Arrow reads faster, and stops more cleanly, from a file that it opens itself.
-            own = plain(path) == path or path.suffix in (".gz", ".bz2")
-            file = str(path) if own else stream()
-            frame = _by_arrow(file, options, delimiter, floats)
+            frame = _by_arrow(path, stream, options, delimiter, floats)
             return Table(frame, str(path), title, delimiter)
     # Arrow cannot read rows of unequal length.
     frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
     return Table(frame, str(path), title, delimiter)
 
 
-def _by_arrow(file: Any, options: Any, delimiter: str, floats: set[str]) -> pd.DataFrame:
+def _by_arrow(
+    path: Path, stream: Callable[[], Any], options: Any, delimiter: str, floats: set[str]
+) -> pd.DataFrame:
     text = pa.dictionary(pa.int32(), pa.string())
     types = {name: pa.float64() if name in floats else text for name in options.column_names}
     parsing = arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
-    table = arrow_csv.read_csv(file, options, parsing, arrow_csv.ConvertOptions(column_types=types))
-    frame = table.to_pandas(split_blocks=True, self_destruct=True)
-    frame.index = pd.RangeIndex(options.skip_rows + 1, options.skip_rows + 1 + len(frame))
+    # Arrow reads faster, and stops more cleanly, from a file that it opens itself.
+    if plain(path) == path:
+        file = pa.memory_map(str(path))
+    else:
+        file = pa.input_stream(path) if path.suffix in (".gz", ".bz2") else stream()
+    with file:
+        table = arrow_csv.read_csv(
+            file, options, parsing, arrow_csv.ConvertOptions(column_types=types)
+        )
+    rows = pd.RangeIndex(options.skip_rows + 1, options.skip_rows + 1 + len(table))
+    columns = dict(zip(table.column_names, in_threads(_for_pandas, table.columns), strict=True))
+    del table
     pa.default_memory_pool().release_unused()
-    return frame
+    return pd.DataFrame(columns, rows, copy=False)
+
+
+def _for_pandas(column: pa.ChunkedArray) -> np.ndarray | pd.Categorical:
+    """As `to_pandas` would, less two copies of the codes."""
+    if pa.types.is_floating(column.type):
+        return column.to_numpy()
+    chunks = column.unify_dictionaries().chunks
+    texts = chunks[0].dictionary.to_pandas()
+    narrow = np.min_scalar_type(-len(texts) - 2)
+    codes = np.concatenate([chunk.indices for chunk in chunks], dtype=narrow, casting="same_kind")
+    return pd.Categorical.from_codes(codes, texts, validate=False)
 
 
 def _layout(

@@ -1,9 +1,12 @@
 """read_ratings: find the files, hand each to its reader, and assemble the traces."""
 
+import gc
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import pandas as pd
@@ -79,7 +82,7 @@ def read_ratings(
         raw += _from_table(of_frame(frame, "The DataFrame"), Place("The DataFrame"), request)
     paths = [item for item in given if not isinstance(item, pd.DataFrame)]
     places = sources.find(paths, request.notes)
-    with progress("Reading", len(places)) as advance:
+    with progress("Reading", len(places)) as advance, _collector_paused():
         refusals = []
         for done, (path, place) in enumerate(semaine.named(places, request.notes).items()):
             try:
@@ -102,6 +105,18 @@ def read_ratings(
             raw, request.notes, scale, categories, neutral, zero_time, drop_conflicts
         )
     return replace(ratings, files=tuple(path.resolve() for path in places))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Each trace makes a dozen objects, and sweeping those for cycles would double their cost."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:
@@ -146,14 +161,14 @@ def _only(raw: list[RawTrace], key: str, wanted: Sequence[str]) -> list[RawTrace
 
 
 def _refuse_near_names(raw: list[RawTrace]) -> None:
-    for position, key in enumerate(KEYS):
+    for key in KEYS:
         seen: dict[str, str] = {}
-        for trace in raw:
-            name = trace.key[position]
+        for name in dict.fromkeys(map(attrgetter(key), raw)):
             other = seen.setdefault(
                 unicodedata.normalize("NFKC", name).casefold().rstrip("."), name
             )
             if other != name:
+                trace = next(trace for trace in raw if getattr(trace, key) == name)
                 raise InputError(
                     f"{trace.place(0)}: the {key} {name!r} differs from {other!r} only in letter "
                     "case, width or a full stop. Spell them alike if they are one, or rename one."

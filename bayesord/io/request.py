@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from bayesord.errors import InputError
 
@@ -64,6 +65,7 @@ class Place:
         return recording, rater or stem or "rater", dimension.casefold() if known else dimension
 
 
+@lru_cache
 def split_dimension(name: str) -> tuple[str, str]:
     """A usual dimension that stands as a word in `name`, and the rest of the name."""
     for word in re.finditer(r"[^\W\d_]+", name):

@@ -105,6 +105,8 @@ def _timed_rows(
             notes.append("Left out rows that repeat the header.")
             table = replace(table, frame=frame[~again])
     times = [numbers(table, name) for name in timing]
+    if all(np.isfinite(column).all() for column in times):
+        return table, times
     for name, column in zip(timing, times, strict=True):
         if (endless := np.isinf(column)).any():
             raise InputError(

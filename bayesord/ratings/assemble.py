@@ -55,9 +55,7 @@ def assemble(
     if not traces:
         raise InputError(f"{raw[0].origin} holds no ratings: every value is missing.")
     if zero_time:
-        for trace in traces:
-            trace.end = None if trace.end is None else trace.end - trace.time[0]
-            trace.time = np.round(trace.time - trace.time[0], 9)
+        traces = [_from_zero(trace) for trace in traces]
     spans = None
     if traces[0].end is None:
         _refuse_own_clocks(traces)
@@ -119,8 +117,8 @@ def _scale(traces: list[RawTrace], declared: Scale | None, neutral: float | None
     known = declared or next(iter(stated), None)
     low, high = known or (-LARGEST_VALUE, LARGEST_VALUE)
     slack = 0.01 * (high - low)  # Joysticks overshoot a little.
-    lowest = np.array([np.fmin.reduce(trace.value, initial=np.inf) for trace in traces])
-    highest = np.array([np.fmax.reduce(trace.value, initial=-np.inf) for trace in traces])
+    lowest = np.array([trace.survey.lowest for trace in traces])
+    highest = np.array([trace.survey.highest for trace in traces])
     for row in np.flatnonzero((lowest < low - slack) | (highest > high + slack)):
         trace = traces[row]
         sample = ((trace.value < low - slack) | (trace.value > high + slack)).argmax()
@@ -148,12 +146,12 @@ def _one_for_each_key(raw: list[RawTrace]) -> tuple[list[RawTrace], list[tuple[s
     parts: dict[tuple[str, str, str], list[RawTrace]] = defaultdict(list)
     for trace in raw:
         pieces = parts[trace.key]
-        if (trace.time[1:] < trace.time[:-1]).any():
+        if trace.survey.shortest < 0:
             trace = trace.take(np.argsort(trace.time, kind="stable"))
-        rated = np.flatnonzero(~np.isnan(trace.value))
-        if len(rated) == len(trace.value) > 0:
+        if trace.survey.rated == len(trace.value) > 0:
             pieces.append(trace)
-        elif len(rated):
+        elif trace.survey.rated:
+            rated = np.flatnonzero(~np.isnan(trace.value))
             inside = np.arange(rated[0], rated[-1] + 1) if trace.end is None else rated
             pieces.append(trace.take(inside))
     return [_joined(p) for p in parts.values() if p], [key for key, p in parts.items() if not p]
@@ -180,6 +178,11 @@ def _joined(pieces: list[RawTrace]) -> RawTrace:
         origin=" and ".join(piece.origin for piece in pieces),
         rows=None,
     )
+
+
+def _from_zero(trace: RawTrace) -> RawTrace:
+    end = None if trace.end is None else trace.end - trace.time[0]
+    return replace(trace, time=np.round(trace.time - trace.time[0], 9), end=end)
 
 
 def _refuse_own_clocks(traces: list[RawTrace]) -> None:

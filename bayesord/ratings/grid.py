@@ -1,5 +1,6 @@
 """From time stamps, regular or not, to one grid for the whole corpus."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +26,11 @@ class Clock(NamedTuple):
 
 def clock_of(trace: RawTrace) -> Clock:
     """Measure a trace whose stamps are in order."""
-    time = trace.time
-    intervals = time[1:] - time[:-1]
-    if not len(intervals) or (longest := intervals.max()) == 0:
+    time, survey = trace.time, trace.survey
+    if survey.longest == 0:
         return Clock(np.nan, False, 0)
-    if longest > LONGEST_GAP:
-        after = intervals.argmax() + 1
+    if survey.longest > LONGEST_GAP:
+        after = np.diff(time).argmax() + 1
         stray = after if after >= len(time) / 2 else after - 1
         raise InputError(
             f"{trace.place(stray)}: the time {time[stray]:g} s lies over a day from the rest of "
@@ -38,11 +38,10 @@ def clock_of(trace: RawTrace) -> Clock:
         )
     if trace.held:
         return Clock(1 / HELD_RATE, False, 0)
-    if intervals.min() > 0.6 * longest:
-        step = (time[-1] - time[0]) / len(intervals)
-        jitter = abs(time - time[0] - step * np.arange(len(time))).max()
-        if jitter < step / 4:
-            return Clock(step, True, jitter, True)
+    step = survey.span / (len(time) - 1)
+    if survey.shortest > 0.6 * survey.longest and survey.jitter < step / 4:
+        return Clock(step, True, survey.jitter, True)
+    intervals = np.diff(time)
     intervals = intervals[intervals > 0]
     usual = np.quantile(intervals, 0.5, method="lower")
     single = abs(intervals - usual) < usual / 2
@@ -65,7 +64,7 @@ def common_step(traces: list[RawTrace], clocks: list[Clock]) -> float:
         usual = np.median([clock.step for _, clock in timed])
         return float(1 / ROUND_RATES[abs(np.log(ROUND_RATES * usual)).argmin()])
     finest = min(clock.step for _, clock in regular)
-    alike = [(t.time[-1] - t.time[0], c) for t, c in regular if c.step < finest * 1.02]
+    alike = [(t.survey.span, c) for t, c in regular if c.step < finest * 1.02]
     span, clock = max(alike)
     # Stamps are often rounded, so take the simplest step or rate that explains them.
     tolerance = clock.step * (2 * clock.jitter / span + 1e-9)
@@ -80,20 +79,24 @@ def on_grid(traces: list[RawTrace]) -> tuple[float, list[float], list[np.ndarray
     """The step, and each trace's first time and values. Stamps must be in order."""
     clocks = [clock_of(trace) for trace in traces]
     step = common_step(traces, clocks)
-    require_room(sum(trace.time[-1] - trace.time[0] for trace in traces) / step)
+    require_room(sum(trace.survey.span for trace in traces) / step)
 
     # A recording's grid passes through its earliest regular stamp, so stamps stay as given.
     phases: dict[str, float] = {}
     reached: dict[str, float] = {}
-    for trace, clock in sorted(zip(traces, clocks, strict=True), key=lambda pair: pair[0].time[0]):
-        opening = trace.time[0]
+    for trace, clock in sorted(
+        zip(traces, clocks, strict=True), key=lambda pair: pair[0].survey.opening
+    ):
+        opening = trace.survey.opening
         if opening - reached.get(trace.recording, opening) > LONGEST_GAP:
             raise InputError(
                 f"{trace.place(0)}: the time {opening:g} s lies over a day from the other traces "
                 f"of {trace.recording}. If each trace has its own clock, pass zero_time=True "
                 "(--zero-time)."
             )
-        reached[trace.recording] = max(trace.time[-1], reached.get(trace.recording, -np.inf))
+        reached[trace.recording] = max(
+            opening + trace.survey.span, reached.get(trace.recording, -np.inf)
+        )
         if clock.regular or np.isnan(clock.step):
             phase = opening - round(opening / step) * step
             phases.setdefault(trace.recording, phase if abs(phase) > clock.jitter + 1e-9 else 0)
@@ -101,7 +104,7 @@ def on_grid(traces: list[RawTrace]) -> tuple[float, list[float], list[np.ndarray
     starts, values = [], []
     for trace, clock in zip(traces, clocks, strict=True):
         phase = phases.get(trace.recording, 0)
-        opening = np.floor((trace.time[0] - phase) / step + 0.5 - 1e-6)
+        opening = math.floor((trace.survey.opening - phase) / step + 0.5 - 1e-6)
         starts.append(round(phase + opening * step, 9))
         if clock.complete and abs(clock.step - step) * len(trace.time) < step / 4:
             values.append(trace.value)

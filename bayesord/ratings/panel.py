@@ -32,10 +32,15 @@ class Panel(NamedTuple):
 
 @kernel
 def grid_times(
-    start: np.ndarray, first: np.ndarray, length: np.ndarray, step: float, low: int, high: int
+    start: np.ndarray,
+    first: np.ndarray,
+    length: np.ndarray,
+    step: float,
+    low: int,
+    times: np.ndarray,
 ) -> np.ndarray:
-    """The times of frames `low` to `high`, rounded to nanoseconds so that 0.3 is 0.3."""
-    times = np.empty(high - low)
+    """Fill in the times of frames from `low`, rounded to nanoseconds so that 0.3 is 0.3."""
+    high = low + len(times)
     for trace in range(len(first)):
         opens = max(low, first[trace])
         own, skipped = times[opens - low :], opens - first[trace]

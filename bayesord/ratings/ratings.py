@@ -1,5 +1,6 @@
 """Ratings: every trace of a corpus, end to end in one array."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,6 +27,10 @@ def require_room(frames: float) -> None:
             f"These ratings would take {frames:,.0f} frames; the limit is {MOST_FRAMES:,}. "
             "Check the time stamps, use a lower rate, or convert one dimension at a time."
         )
+
+
+def _any_rated(values: np.ndarray) -> bool:
+    return len(values) > 0 and not (math.isnan(values[0]) and np.isnan(values).all())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,6 +121,10 @@ class Ratings:
     def comparable_scale(self, dimension: str) -> tuple[float, float]:
         return (0.0, 1.0) if self.relative else self.scales[dimension]
 
+    def keeps_categories(self, dimension: str, states: int) -> bool:
+        """Whether the scale's named points are few enough to be the labels themselves."""
+        return 0 < len(self.categories.get(dimension, ())) <= states
+
     def dimension_rows(self, dimension: str) -> tuple[slice, slice]:
         """The traces of one dimension, and their frames."""
         rows = np.flatnonzero(self.keys["dimension"] == dimension)
@@ -135,7 +144,9 @@ class Ratings:
         if self.spans is not None:
             return self.spans[frames, 0]
         start, stop, _ = frames.indices(len(self.values))
-        return grid_times(self.start, self.first, self.length, self.step, start, stop)
+        # NumPy asks the system for large pages, and numba does not.
+        room = np.empty(stop - start)
+        return grid_times(self.start, self.first, self.length, self.step, start, room)
 
     def frames_within(self, frames: slice) -> np.ndarray:
         """How many of these frames each trace has."""
@@ -207,7 +218,7 @@ class Ratings:
         **changes: Any,
     ) -> "Ratings":
         """These Ratings with other traces, put in order. Those with no rating are set aside."""
-        rated = np.array([len(part) > 0 and not np.isnan(part).all() for part in values], bool)
+        rated = np.array([_any_rated(part) for part in values], bool)
         if not rated.any():
             raise InputError("No ratings are left." if did else "The input holds no ratings.")
         traces = traces.reset_index(drop=True).assign(length=[len(part) for part in values])

@@ -2,9 +2,42 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from bayesord.hmm.jit import kernel
+
+
+class Survey(NamedTuple):
+    """What one pass over a trace's numbers shows."""
+
+    lowest: float
+    highest: float
+    rated: int
+    opening: float  # the first time stamp
+    span: float  # from that to the last
+    shortest: float  # of the intervals between stamps; negative if those are out of order
+    longest: float
+    jitter: float  # by how much stamps miss being evenly spaced
+
+
+@kernel
+def _survey(time: np.ndarray, value: np.ndarray) -> tuple:
+    lowest, highest, rated = np.inf, -np.inf, 0
+    shortest, longest, jitter = np.inf, 0.0, 0.0
+    opening, span = (time[0], time[-1] - time[0]) if len(time) else (0.0, 0.0)
+    step, previous = span / (len(time) - 1), opening
+    for i in range(len(time)):
+        lowest = value[i] if value[i] < lowest else lowest
+        highest = value[i] if value[i] > highest else highest
+        rated += value[i] == value[i]
+        if i:
+            shortest, longest = min(shortest, time[i] - previous), max(longest, time[i] - previous)
+            jitter, previous = max(jitter, abs(time[i] - opening - step * i)), time[i]
+    return lowest, highest, rated, opening, span, shortest, longest, jitter
 
 
 @dataclass
@@ -26,6 +59,11 @@ class RawTrace:
     @property
     def key(self) -> tuple[str, str, str]:
         return self.recording, self.rater, self.dimension
+
+    @cached_property
+    def survey(self) -> Survey:
+        """For a trace of numbers, not words."""
+        return Survey(*_survey(self.time, self.value))
 
     def place(self, sample: int | np.integer) -> str:
         if self.rows is None:

@@ -12,7 +12,6 @@ from bayesord import hmm
 from bayesord.errors import listed
 from bayesord.results.estimates import model_keys, parameters_of
 from bayesord.results.predictive import at_model_step, trace_models
-from bayesord.results.states import keeps_categories
 
 if TYPE_CHECKING:
     from bayesord.results.fit import Fit
@@ -104,9 +103,7 @@ def _states(fit: Fit) -> Iterator[Check]:
     shares: dict[str, float] = {}
     for dimension, names in fit.names.items():
         # A few new recordings need not use every state.
-        if not (
-            keeps_categories(fit.ratings, dimension, fit.states) or "predicted" in fit.settings
-        ):
+        if not (fit.ratings.keeps_categories(dimension, fit.states) or "predicted" in fit.settings):
             state = fit.state[fit.ratings.dimension_rows(dimension)[1]]
             counts = np.array([np.count_nonzero(state == k) for k in range(len(names))])
             shares |= {

@@ -12,7 +12,6 @@ from bayesord.hmm.jit import kernel
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.results.estimates import model_of_trace, parameters_of, representative_draws
-from bayesord.results.states import keeps_categories
 from bayesord.threads import in_threads
 
 DECODERS = ("viterbi", "marginal", "threshold")
@@ -119,7 +118,7 @@ class Decoder:
         """Set the states that need no model: categories, whose frames are returned, and gaps."""
         ratings, kept = self.ratings, []
         for dimension in ratings.dimensions:
-            if keeps_categories(ratings, dimension, self.draws.mean.shape[-1]):
+            if ratings.keeps_categories(dimension, self.draws.mean.shape[-1]):
                 kept.append(frames := ratings.dimension_rows(dimension)[1])
                 state[frames] = np.rint(
                     np.nan_to_num(ratings.values[frames] - ratings.scales[dimension][0])

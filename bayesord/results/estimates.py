@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesord.em.baum_welch import why_stopped
 from bayesord.em.levels import Levels
 from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import Population
@@ -48,10 +49,6 @@ def model_of_trace(estimates: xr.Dataset, ratings: Ratings) -> np.ndarray:
     return pd.MultiIndex.from_frame(keys).get_indexer(traces)
 
 
-def why_stopped(converged: np.ndarray) -> np.ndarray:
-    return np.where(converged, "converged", "iteration limit").astype(object)
-
-
 def rater_models(fits: dict[str, Levels]) -> xr.Dataset:
     tables, parameters = [], []
     for dimension, levels in fits.items():
@@ -88,13 +85,13 @@ def rater_models(fits: dict[str, Levels]) -> xr.Dataset:
         }
         tables.append(pd.DataFrame(table))
         parameters.append(levels.in_own_units())
-    stacked = Parameters(*map(np.concatenate, zip(*parameters, strict=True)))
+    stacked = Parameters.stacked(parameters)
     return models_dataset(pd.concat(tables), stacked, sample.step)
 
 
 def populations_dataset(fits: dict[str, Levels]) -> xr.Dataset:
     each = [levels.population for levels in fits.values()]
-    stacked = Parameters(*map(np.concatenate, zip(*(p.parameters for p in each), strict=True)))
+    stacked = Parameters.stacked(p.parameters for p in each)
     variables = _variables("dimension", stacked)
     for name in "share", "pinned":
         variables[name] = ("dimension", "state"), np.array([getattr(p, name) for p in each], float)

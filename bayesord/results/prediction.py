@@ -15,7 +15,6 @@ from bayesord.hmm import expectations
 from bayesord.hmm.chains import normalised, restep
 from bayesord.ratings import Ratings
 from bayesord.results.estimates import model_keys, model_of_trace, population_of, rater_models
-from bayesord.results.states import keeps_categories
 
 if TYPE_CHECKING:
     from bayesord.results.fit import Fit
@@ -78,7 +77,7 @@ def _in_terms_of(fit: Fit, ratings: Ratings) -> Ratings:
         known = [word.casefold() for word in old.categories.get(dimension, ())]
         words = [word.casefold() for word in ratings.categories.get(dimension, ())]
         numbered = [word.lstrip("-").isdigit() for word in known + words]
-        if keeps_categories(old, dimension, fit.states) or not all(numbered):
+        if old.keeps_categories(dimension, fit.states) or not all(numbered):
             if not words or not set(words) <= set(known):
                 raise InputError(
                     f"The fit's {dimension} has the categories {listed(known) or 'none'}, "

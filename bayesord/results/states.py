@@ -18,10 +18,6 @@ def natural_names(states: int) -> list[str]:
     return [f"{d}low" for d in reversed(degrees)] + middle + [f"{d}high" for d in degrees]
 
 
-def keeps_categories(ratings: Ratings, dimension: str, states: int) -> bool:
-    return 0 < len(ratings.categories.get(dimension, ())) <= states
-
-
 def state_names(ratings: Ratings, states: int, names: Sequence[str] | None) -> dict[str, list[str]]:
     """Each dimension's labels. A scale with no more categories than states keeps its own."""
     if not (isinstance(states, int | np.integer) and 2 <= states <= MOST_STATES):
@@ -30,7 +26,7 @@ def state_names(ratings: Ratings, states: int, names: Sequence[str] | None) -> d
         raise InputError(f"{states} states need {states} different names, not {list(names)}.")
     chosen = natural_names(states) if names is None else [str(name) for name in names]
     return {
-        name: ratings.categories[name] if keeps_categories(ratings, name, states) else chosen
+        name: ratings.categories[name] if ratings.keeps_categories(name, states) else chosen
         for name in ratings.dimensions
     }
 
