@@ -85,5 +85,5 @@ def fits(simulated, groups):
     return {
         "em": bo.fit_em(ratings),
         "paper": bo.fit_paper(ratings),
-        "posterior": bo.fit_posterior(ratings, groups=groups, draws=500),
+        "posterior": bo.fit_posterior(ratings, groups=groups),
     }

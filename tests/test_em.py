@@ -4,6 +4,8 @@ from conftest import long_table
 from hmmlearn.hmm import GaussianHMM
 
 import bayesord as bo
+from bayesord import hmm
+from bayesord.results.ordering import at_most_wrong, wrong_way_round
 
 
 def test_levels_and_states_are_recovered(simulated, fits):
@@ -132,3 +134,16 @@ def test_names_of_states(simulated):
     ]
     with pytest.raises(bo.InputError, match="from 2 to 16"):
         bo.fit_em(simulated.ratings, 1)
+
+
+@pytest.mark.parametrize("noise", [0.1, 1, 10])
+def test_the_quick_bound_on_wrong_pairs_is_a_close_one(noise):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=400)
+    state = np.digitize(values + noise * rng.normal(size=400), [-1, 0, 1]).astype(np.int8)
+    lower = state[:, None] < state
+    exact = (lower & (values[:, None] > values)).sum() / lower.sum()
+    traces = hmm.Traces.packed(values, np.array([400]))
+    bound = at_most_wrong(traces, values.min(keepdims=True), values.max(keepdims=True), state, 4)
+    assert wrong_way_round(values, state) == pytest.approx(exact)
+    assert exact <= bound.item() < exact + 0.03

@@ -1,12 +1,15 @@
 import itertools
 
+import numba
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
 from scipy.stats import norm
 
 from bayesord import hmm
-from bayesord.hmm import chains
+from bayesord.hmm import chains, lanes
+from bayesord.hmm.forward_backward import empty_sums, forward_backward
+from bayesord.hmm.running import run
 from bayesord.threads import set_threads
 
 
@@ -116,3 +119,50 @@ def test_chain_facts_match_a_long_simulation():
     np.testing.assert_allclose(chains.dwell_steps(matrix), np.bincount(path) / visits, rtol=0.03)
     np.testing.assert_allclose(chains.restep(matrix, 3), matrix @ matrix @ matrix)
     np.testing.assert_allclose(chains.restep(chains.restep(matrix, 0.1), 10), matrix, atol=0.02)
+
+
+def run_whole(traces, parameters, power):
+    count, states = parameters.mean.shape
+    sums, probabilities = empty_sums(count, states), np.zeros((len(traces.values), states))
+    rest = np.empty((0, states)), sums, probabilities, False
+    run(forward_backward, np.arange(count), traces, parameters, np.full(count, power), *rest)
+    return sums, probabilities
+
+
+@pytest.mark.parametrize("memory", ["short", "a gap", "weak evidence", "twin states", "no moves"])
+def test_pieces_give_what_the_whole_trace_gives(memory):
+    rng = np.random.default_rng(5)
+    traces, parameters = random_batch(rng, [30_000, 700, 2049], 3)
+    power = 0.002 if memory == "weak evidence" else 1.0
+    if memory != "short":
+        parameters.transition[:] = chains.sticky(3, 0 if memory == "no moves" else 1e-4)
+    if memory == "a gap":
+        traces.values[5000:8000] = np.nan
+    if memory == "twin states":
+        parameters.mean[:, :2], parameters.sd[:, :2] = 0, 1
+    whole, expected = run_whole(traces, parameters, power)
+    probabilities = np.zeros_like(expected)
+    found = hmm.expectations(traces, parameters, power, probabilities)
+    close = {"rtol": 1e-9, "atol": 1e-9}
+    np.testing.assert_allclose(probabilities, expected, **close)
+    np.testing.assert_allclose(found.log_likelihood, whole.log_likelihood, rtol=1e-12)
+    np.testing.assert_allclose(found.squares, whole.moments[:, 2], **close)
+    np.testing.assert_allclose(found.moves, whole.transition_slope * parameters.transition, **close)
+    np.testing.assert_allclose(found.opening, whole.initial_slope * parameters.initial, **close)
+
+
+def test_the_lanes_exp2_and_log2_match_numpy():
+    @numba.njit(fastmath=False)
+    def both(numbers):
+        return [
+            (
+                lanes.in_lane(lanes.exp2(lanes.fill(x)), 3),
+                lanes.in_lane(lanes.log2(lanes.fill(2**x)), 3),
+            )
+            for x in numbers
+        ]
+
+    numbers = np.random.default_rng(6).uniform(-1, 1, 4000) * np.repeat([1, 1000], 2000)
+    powers, logarithms = np.transpose(both(numbers))
+    np.testing.assert_allclose(powers, 2**numbers, rtol=1e-13)
+    np.testing.assert_allclose(logarithms, numbers, rtol=1e-15, atol=1e-15)

@@ -20,7 +20,7 @@ def test_it_converges_and_covers_the_truth(simulated, fits):
     assert both["mean_y"].between(both["lower"], both["upper"]).mean() > 0.85
     assert (fit.state == simulated.states).mean() > 0.97
     assert set(fit.transitions()["step"]) == {1.0}
-    assert fit.tree["log_likelihood"]["rating"].shape == (4, 500, 36)
+    assert fit.tree["log_likelihood"]["rating"].shape == (4, 1000, 36)
 
 
 def test_intervals_widen_for_correlated_noise(simulated, fits):

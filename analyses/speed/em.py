@@ -7,6 +7,7 @@ import logging
 import multiprocessing
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 from common import bo, case
@@ -17,17 +18,18 @@ from threadpoolctl import threadpool_limits
 from bayesord import hmm
 from bayesord.em.levels import STARTS
 from bayesord.hmm.chains import normalised, sticky
-from speed.harness import CORES, paper_corpus, row, timed
+from speed.harness import CORES, STATES, long_traces, paper_corpus, row, timed
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="sklearn|hmmlearn")
 
 
-def on_all_cores(work, jobs):
+def on_all_cores(work, jobs, repeats=2):
     """The seconds taken by a pool that is already warm, and the results."""
-    with multiprocessing.get_context("spawn").Pool(CORES, _warm) as pool:
-        pool.map(time.sleep, [1] * 3 * CORES, 1)
-        return timed(lambda: pool.starmap(work, jobs, 1 + len(jobs) // 50))
+    columns, size = list(zip(*jobs, strict=True)), 1 + len(jobs) // 50
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), _warm) as pool:
+        list(pool.map(time.sleep, [1] * 3 * CORES))
+        return timed(lambda: list(pool.map(work, *columns, chunksize=size)), repeats)
 
 
 def _warm():
@@ -40,7 +42,7 @@ def shapes():
     yield "17,776 traces, 3 states", paper_corpus(), 3
     for states in 2, 5, 7:
         yield f"1,760 traces, {states} states", paper_corpus(20, states), states
-    yield "4 traces of 100,000, 3 states", bo.simulate(1, 4, 10_000).ratings, 3
+    yield "4 traces of 100,000, 3 states", long_traces(4, 100_000), 3
 
 
 def peer_paper(values, states):
@@ -56,37 +58,34 @@ def peer_paper(values, states):
         covars_prior=0.01 * len(values) / states,
     )
     model.startprob_, model.transmat_ = np.full(states, 1 / states), sticky(states, 0.1)
-    model.means_, model.covars_ = mixture.means_[order], mixture.covariances_[order] + 0.01
+    start = mixture.means_[order, 0], mixture.covariances_[order, 0] + 0.01
+    model.means_, model.covars_ = (part[:, None].copy() for part in start)
     try:
-        return model.fit(values).predict(values), model.predict_proba(values)
+        rank = model.fit(values).means_[:, 0].argsort().argsort()
+        return *start, rank[model.predict(values)], model.predict_proba(values)
     except ValueError:  # A state that is never left gets a row of zeros.
-        return np.full(len(values), -1), None
+        return *start, np.full(len(values), -1), None
 
 
 def paper():
     for name, ratings, states in shapes():
-        small = ratings.take(np.arange(4))
-        first = timed(lambda r=small, k=states: bo.fit_paper(r, k))[0]
-        ours, labels = timed(lambda r=ratings, k=states: bo.fit_paper(r, k).labels(), 2)
-        frames = [
-            ratings.frames(at)
-            for at in range(0, len(ratings.traces), len(ratings.traces) // 500 + 1)
+        ours = timed(lambda r=ratings, k=states: bo.fit_paper(r, k).labels(), 5)[0]
+        some = ratings.take(np.arange(0, len(ratings.traces), len(ratings.traces) // 500 + 1))
+        jobs = [(values[:, None], states) for values in np.split(some.values, some.first[1:])]
+        seconds, runs = on_all_cores(peer_paper, jobs)
+        means, variances, paths, _ = zip(*runs, strict=True)
+        same = [
+            (bo.fit_paper(some, states, **start).state == np.concatenate(paths)).mean()
+            for start in ({}, {"start_means": means, "start_variances": variances})
         ]
-        seconds, runs = on_all_cores(
-            peer_paper, [(ratings.values[f, None], states) for f in frames]
-        )
-        theirs, state = seconds * len(ratings.traces) / len(frames), labels["state"].to_numpy()
-        same = np.concatenate(
-            [path == state[f] for (path, _), f in zip(runs, frames, strict=True)]
-        ).mean()
         yield row(
-            f"fit_paper and labels: {name}",
+            "fit_paper and labels",
+            name,
             "scikit-learn + hmmlearn",
             50,
             ours,
-            theirs,
-            f"{same:.0%} of labels",
-            first,
+            seconds * len(ratings.traces) / len(jobs),
+            "{:.0%} of labels; {:.0%} from the same mixture".format(*same),
         )
 
 
@@ -130,7 +129,7 @@ def iteration():
             one.take(np.zeros(count, int)),
             hmm.Traces.packed(ratings.values, ratings.length),
         )
-        ours = timed(lambda t=traces, m=models: step(t, m), 3)[0]
+        ours = timed(lambda t=traces, m=models: step(t, m), 5)[0]
         # The peer gets equal lengths, so that it pays nothing for padding, and its best batch size.
         length, rates = int(ratings.length.mean()), []
         for batch in {min(size, count) for size in (64, 512)}:
@@ -143,7 +142,8 @@ def iteration():
         mine = step(hmm.Traces.packed(values.ravel(), np.full(batch, length)), some)
         error = max(abs(a / b - 1).max() for a, b in zip(found[:2], mine, strict=False))
         yield row(
-            f"Baum-Welch iteration: {name}",
+            "Baum-Welch iteration",
+            name,
             "dynamax",
             5,
             ours,
@@ -167,12 +167,10 @@ class SharedSD(GaussianHMM):
 
 
 def em():
-    corpora = [("CASE", case(), states) for states in (3, 2, 5, 7)]
-    for name, ratings, states in [
-        *corpora,
-        ("one trace of 1,000,000", bo.simulate(1, 1, 100_000).ratings, 3),
-    ]:
-        ours, fit = timed(lambda r=ratings, k=states: bo.fit_em(r, k), 2)
+    corpora = [("CASE", case(), states) for states in STATES]
+    corpora += [("one long trace", long_traces(1, 1_000_000, states), states) for states in STATES]
+    for name, ratings, states in corpora:
+        ours, fit = timed(lambda r=ratings, k=states: bo.fit_em(r, k), 5)
         pairs = (ratings.codes("dimension") * len(ratings.raters) + ratings.codes("rater")) % 60
         chosen = np.unique(pairs)[::10]
         own = [ratings.take(np.flatnonzero(pairs == pair)) for pair in chosen]
@@ -185,7 +183,8 @@ def em():
             state = best.means_[:, 0].argsort().argsort()[best.predict(*jobs[4 * at][:2])]
             same.append((state == fit.state[(pairs == pair).repeat(ratings.length)]).mean())
         yield row(
-            f"fit_em: {name}, {states} states",
+            f"fit_em on {name}",
+            f"{states} states",
             "hmmlearn",
             20,
             ours,

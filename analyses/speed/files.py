@@ -1,23 +1,24 @@
 """Reading, writing and the whole command, against pandas."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from common import bo
 
-from speed.harness import paper_corpus, process, row, timed
+from speed.harness import STATES, long_traces, paper_corpus, process, row, timed
 
 CONVERT = "from bayesord.cli import run; run()"
 PEER = """
 import sys, numpy as np, pandas as pd
 from hmmlearn.hmm import GaussianHMM
-table = pd.read_csv(sys.argv[1])
+table, k = pd.read_csv(sys.argv[1]), int(sys.argv[3])
 for _, own in table.groupby(["rater", "dimension"]):
     values = own[["value"]].to_numpy()
     lengths = own.groupby("recording").size().to_numpy()
-    model = GaussianHMM(3, implementation="scaling", random_state=0, init_params="mc")
-    model.startprob_, model.transmat_ = np.ones(3) / 3, 0.97 * np.eye(3) + 0.01
+    model = GaussianHMM(k, implementation="scaling", random_state=0, init_params="mc")
+    model.startprob_, model.transmat_ = np.ones(k) / k, 0.97 * np.eye(k) + 0.03 / k
     model.fit(values, lengths)
     rank = model.means_[:, 0].argsort().argsort()
     table.loc[own.index, "state"] = rank[model.predict(values, lengths)]
@@ -26,52 +27,69 @@ table.to_csv(sys.argv[2], index=False)
 
 
 def small_file():
-    with tempfile.TemporaryDirectory() as name:
-        source, theirs_out = Path(name, "ratings.csv"), Path(name, "peer.csv")
-        bo.write_table(bo.simulate(recordings=2, raters=3, seconds=120).ratings.to_frame(), source)
-        ours, theirs = (
-            process(CONVERT, "convert", source, "-o", name, "--no-report", repeats=5)[0],
-            process(PEER, source, theirs_out, repeats=5)[0],
-        )
-        same = (
-            pd.read_csv(Path(name, "labels.csv"))["state"] == pd.read_csv(theirs_out)["state"]
-        ).mean()
-    yield row(
-        "convert, whole process: 7,200 frames",
-        "pandas + hmmlearn, one start",
-        1,
-        ours,
-        theirs,
-        f"{same:.0%} of labels",
-    )
-
-
-def large_files():
-    ratings = paper_corpus()
-    fit = bo.fit_em(ratings)
-    with tempfile.TemporaryDirectory() as name:
-        path, some = Path(name, "table.csv"), fit.labels()[:1_000_000]
-        theirs = timed(lambda: some.to_csv(path, index=False))[0] * len(ratings.values) / len(some)
-        ours = timed(lambda: fit.write_labels(path), 2)[0]
-        error = abs(pd.read_csv(path, nrows=len(some)).iloc[:, -3:] - some.iloc[:, -3:]).max().max()
+    for states in STATES:
+        with tempfile.TemporaryDirectory() as name:
+            source, by_peer = Path(name, "ratings.csv"), Path(name, "peer.csv")
+            bo.write_table(bo.simulate(2, 3, 120, states=states).ratings.to_frame(), source)
+            options = "-o", name, "--states", states, "--no-report"
+            ours = process(CONVERT, "convert", source, *options, repeats=7)[0]
+            theirs = process(PEER, source, by_peer, states, repeats=7)[0]
+            mine, other = (
+                pd.read_csv(path)["state"] for path in (Path(name, "labels.csv"), by_peer)
+            )
         yield row(
-            "Writing 15 million labels as CSV",
-            "DataFrame.to_csv",
-            5,
+            "convert, whole process",
+            f"7,200 frames, {states} states",
+            "pandas + hmmlearn, one start",
+            1,
             ours,
             theirs,
-            f"to {error:.0e}",
+            f"{(mine == other).mean():.0%} of labels",
         )
-        bo.write_table(ratings.to_frame().round({"time": 4, "value": 3}), path)
-        (ours, read), (theirs, table) = (
-            timed(lambda: bo.read_ratings(path), 2),
-            timed(lambda: pd.read_csv(path), 2),
-        )
+
+
+def _corpora():
+    yield "17,776 traces", paper_corpus()
+    yield "4 long traces", long_traces(4, 3_750_000)
+
+
+def writing():
+    for name, ratings in _corpora():
+        for states in STATES if len(ratings.traces) > 4 else [3]:
+            fit = bo.fit_em(ratings, states)
+            some = fit.labels()[:1_000_000].copy()
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "labels.csv")
+                seconds = timed(partial(some.to_csv, path, index=False))[0]
+                ours = timed(partial(fit.write_labels, path), 2)[0]
+                error = abs(
+                    pd.read_csv(path, nrows=len(some)).iloc[:, -states:] - some.iloc[:, -states:]
+                )
+            yield row(
+                "Writing 15 million labels as CSV",
+                f"{name}, {states} states",
+                "DataFrame.to_csv",
+                5,
+                ours,
+                seconds * len(ratings.values) / len(some),
+                f"to {error.max().max():.0e}",
+            )
+
+
+def reading():
+    for name, ratings in _corpora():
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "ratings.csv")
+            bo.write_table(ratings.to_frame().round({"time": 4, "value": 3}), path)
+            ours, read = timed(partial(bo.read_ratings, path), 7)
+            theirs, table = timed(partial(pd.read_csv, path), 7)
+        error = abs(read.values - table["value"]).max()
         yield row(
             "Reading 15 million frames",
+            name,
             "pandas.read_csv",
             1 / 1.5,
             ours,
             theirs,
-            f"to {abs(read.values - table['value']).max():.0e}",
+            f"to {error:.0e}",
         )

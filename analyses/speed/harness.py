@@ -1,5 +1,6 @@
 """Timing, and the simulated corpora that the benchmarks share."""
 
+import os
 import subprocess
 import sys
 import time
@@ -12,37 +13,42 @@ import bayesord as bo
 from bayesord.threads import thread_count
 
 CORES = thread_count()
+STATES = 3, 2, 5, 7
 
 
 def timed(work, repeats=1):
     """The least time over some runs, and the last result."""
     times = []
     for _ in range(repeats):
+        result = None  # Or two results would be in memory at once.
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
     return min(times), result
 
 
-def process(script, *arguments, repeats=1):
+def process(script, *arguments, repeats=1, **environment):
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    return timed(
-        lambda: subprocess.run(command, check=True, capture_output=True, text=True).stdout, repeats
-    )
-
-
-def row(work, peer, target, ours, theirs, check, first_call=np.nan):
-    """`first_call` is what our first call took beyond a later one: loading or compiling."""
-    found = {
-        "work": work,
-        "peer": peer,
-        "ours (s)": ours,
-        "peer (s)": theirs,
-        "ratio": theirs / ours,
+    settings = {
+        "check": True,
+        "capture_output": True,
+        "text": True,
+        "env": os.environ | environment,
     }
-    found |= {"target": target, "same answer": check, "first call (s)": first_call}
-    print(found, file=sys.stderr, flush=True)
+    return timed(lambda: subprocess.run(command, **settings).stdout, repeats)
+
+
+def row(work, case, peer, target, ours, theirs, check):
+    """The first case of a work and peer is the one that the target is for."""
+    found = {"work": work, "case": case, "peer": peer, "target": target}
+    found |= {"ours (s)": ours, "peer (s)": theirs, "ratio": theirs / ours, "same answer": check}
+    print(*found.values(), sep=" | ", file=sys.stderr, flush=True)
     return found
+
+
+def long_traces(count, frames, states=3):
+    """Simulated: one recording, with a trace by each of `count` raters."""
+    return bo.simulate(1, count, frames / 10, 10, states).ratings
 
 
 @cache

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from common import bo, case
+from common import bo, case, green
 
 from bayesord import hmm
 from bayesord.hmm.chains import sticky
 from bayesord.posterior.op import MarginalLikelihood, log_likelihood
-from speed.harness import CORES, process, row, timed
+from speed.harness import CORES, STATES, process, row, timed
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
@@ -71,7 +71,7 @@ def gradient():
             )
             return function(*arrays), function
 
-        first, (mine, ours) = timed(lambda k=states: compiled(partial(log_likelihood, k)))
+        mine, ours = compiled(partial(log_likelihood, states))
         on_device = jax.device_put(arrays)
         slopes = jax.jit(jax.value_and_grad(lambda *a: in_jax(*a).sum(), (2, 3, 4, 5)))
         scan = compiled(reference.log_likelihood)[1]
@@ -84,17 +84,27 @@ def gradient():
             theirs, found = timed(work, 10)
             error = max(abs(a - b).max() / abs(b).max() for a, b in zip(found, mine, strict=True))
             yield row(
-                f"Log-probability and gradient: {traces:,} traces of {steps:,}, {states} states",
+                "Log-probability and gradient",
+                f"{traces:,} traces of {steps:,}, {states} states",
                 peer,
                 target,
                 seconds,
                 theirs,
                 f"to {error:.0e}",
-                first,
             )
 
 
 def sampling():
+    whole = case()
+    yield _sampling("CASE, 3 states", whole, 3)
+    for states in STATES[1:]:
+        yield _sampling(
+            f"4 raters of CASE, {states} states", whole.select(raters=whole.raters[:4]), states
+        )
+    yield _sampling("green, 3 states", green(), 3)
+
+
+def _sampling(name, ratings, states):
     """Seconds for 1,000 effective draws of the slowest level or transition, tuning included."""
     import arviz as az
     import jax
@@ -102,20 +112,17 @@ def sampling():
     from pymc.sampling.jax import get_jaxified_graph
     from pytensor.link.jax.dispatch import jax_funcify
 
+    jax.config.update("jax_enable_x64", True)
     jax_funcify.register(MarginalLikelihood)(
         lambda op, **_: lambda *arrays: (in_jax(*arrays), *arrays[2:])
     )
-    ratings, names = case(), ["level_mean", "transition"]
-    ratings, settings = (
-        ratings.select(raters=ratings.raters[:4]),
-        {"draws": 600, "tune": 400, "chains": CORES},
-    )
-    first = timed(lambda: bo.fit_posterior(ratings, draws=5, tune=5))[0]
-    ours, fit = timed(lambda: bo.fit_posterior(ratings, **settings))
+    names, settings = ["level_mean", "transition"], {"draws": 600, "tune": 400, "chains": CORES}
+    bo.fit_posterior(ratings, states, draws=5, tune=5)
+    ours, fit = timed(lambda: bo.fit_posterior(ratings, states, **settings))
 
     from pymc.model.transform.optimization import freeze_dims_and_data
 
-    model = freeze_dims_and_data(bo.build_model(ratings))
+    model = freeze_dims_and_data(bo.build_model(ratings, states))
     logp = get_jaxified_graph(model.value_vars, [model.logp()])
     outputs = get_jaxified_graph(
         model.value_vars, model.replace_rvs_by_values([model[name] for name in names])
@@ -149,20 +156,21 @@ def sampling():
     ]
     mine, other = (tree["posterior"]["level_mean"].to_numpy() for tree in (fit.tree, peer))
     gap = (abs(mine.mean((0, 1)) - other.mean((0, 1))) / mine.std((0, 1))).max()
-    yield row(
-        "1,000 effective draws: CASE, 4 raters",
+    return row(
+        "Smallest ESS per second",
+        name,
         "NumPyro",
         4,
         1000 * ours / least[0],
         1000 * (theirs - compiling) / least[1],
         f"levels to {gap:.2f} SD",
-        first,
     )
 
 
 OPENING = """
 import os, sys, nutpie, bayesord as bo
-ratings = bo.simulate(int(sys.argv[1]), seed=int(sys.argv[1])).ratings
+size, states = map(int, sys.argv[1:])
+ratings = bo.simulate(size, states=states, seed=size).ratings
 def then_exit(*arguments, sample=nutpie.sample, **options):
     sample(*arguments, **options | {"blocking": True, "progress_bar": False})
     os._exit(0)
@@ -174,18 +182,19 @@ def start_up():
     """The script exits at its first draw. The run that is timed has other data than the
     one before."""
     scripts = (
-        "bo.fit_posterior(ratings, draws=1, tune=2, chains=1)",
-        "import pymc as pm; pm.sample(1, tune=2, chains=1, model=bo.build_model(ratings))",
+        "bo.fit_posterior(ratings, states, draws=1, tune=2, chains=1)",
+        "import pymc as pm; pm.sample(1, tune=2, chains=1, model=bo.build_model(ratings, states))",
     )
-    (first, ours), (_, theirs) = (
-        [process(OPENING + script, size)[0] for size in (6, 9)] for script in scripts
-    )
-    yield row(
-        "Process start to first draw",
-        "pm.sample",
-        2,
-        ours,
-        theirs,
-        "the same model",
-        max(first - ours, 0),
-    )
+    for states in STATES:
+        ours, theirs = (
+            [process(OPENING + script, size, states)[0] for size in (6, 9)][1] for script in scripts
+        )
+        yield row(
+            "Process start to first draw",
+            f"{states} states",
+            "pm.sample",
+            2,
+            ours,
+            theirs,
+            "the same model",
+        )

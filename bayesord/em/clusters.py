@@ -9,7 +9,7 @@ import numpy as np
 from bayesord.hmm.jit import kernel
 
 BINS_BY_COUNT = 12  # For each state.
-BINS_BY_WIDTH = 23.7  # Not whole, so that no value of a stepped scale lies on an edge.
+BINS_BY_WIDTH = 47.7  # Not whole, so that no value of a stepped scale lies on an edge.
 BINS_BY_DISTINCT = 32  # At least the most states.
 
 

@@ -44,7 +44,9 @@ def expectations(
         run(forward_backward, np.arange(count), traces, parameters, power, nothing, sums, *output)
     return Expectations(
         sums.log_likelihood,
-        *sums.moments.swapaxes(0, 1),
+        sums.moments[:, 0],
+        sums.moments[:, 1],
+        sums.moments[:, 2],
         sums.transition_slope * parameters.transition,
         sums.initial_slope * parameters.initial,
     )

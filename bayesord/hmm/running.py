@@ -33,6 +33,6 @@ def run(
         )
         shares = np.split(rows, cuts[cuts < len(rows)])
     # One memory layout for all callers, so that the kernel is compiled once.
-    models = Parameters(*(np.require(field, float, "CW") for field in models))
+    models = Parameters(*(np.require(field, float, ["C", "W"]) for field in models))
     each = tuple(range(models.mean.shape[1]))
     list(in_threads(lambda share: kernel(share, traces, models, power, each, *rest), shares))

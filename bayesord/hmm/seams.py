@@ -75,7 +75,9 @@ def in_pieces(
     sums.transition_slope[left] += before[:, :, None] * after[:, None, :]
     opens = np.flatnonzero(np.diff(trace, prepend=-1))
     whole = Sums(
-        *(np.add.reduceat(part, opens) for part in sums[:3]),
+        np.add.reduceat(sums.log_likelihood, opens),
+        np.add.reduceat(sums.moments, opens),
+        np.add.reduceat(sums.transition_slope, opens),
         sums.initial_slope[opens],
         sums.ending[np.append(opens[1:], count) - 1],
     )

@@ -45,6 +45,15 @@ def _start(model: pm.Model, design: Design) -> tuple[list[np.ndarray], np.ndarra
     return arrays, np.concatenate(jitter)
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each gradient's scratch memory to the system.
+
+    Mapping it again takes longer than the gradient. glibc keeps twice the largest block that has
+    been freed, for blocks up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def sample(
     design: Design,
     priors: dict[str, Prior],
@@ -120,6 +129,7 @@ def sample(
             centre + jitter * np.random.default_rng(seed).uniform(-1, 1, len(centre))
         ),
     )
+    _keep_freed_memory()
     trace = _run(
         target,
         stopping,

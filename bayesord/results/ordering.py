@@ -9,11 +9,14 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayesord.hmm import Traces
+from bayesord.hmm.jit import kernel
 from bayesord.ratings import Ratings
 from bayesord.results.decoding import Decoder
 
 MOST_WRONG = 0.05
 SHARPENING = 4.0
+BANDS = 64
 
 
 def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
@@ -32,6 +35,34 @@ def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
     return wrong / max(pairs, 1)
 
 
+@kernel
+def at_most_wrong(
+    traces: Traces, low: np.ndarray, high: np.ndarray, state: np.ndarray, states: int
+) -> np.ndarray:
+    """A bound on each trace's `wrong_way_round` that needs no sorting.
+
+    Values from `low` to `high` fall into bands, and any pair within one band counts as wrong.
+    """
+    bound = np.empty(len(low))
+    for trace in range(len(low)):
+        counts, zero = np.zeros((states, BANDS + 1)), low[trace]
+        stretch = BANDS / max(high[trace] - zero, 1e-300)
+        for t in range(traces.first[trace], traces.first[trace] + traces.length[trace]):
+            if state[t] >= 0:
+                counts[state[t], int((traces.values[t] - zero) * stretch)] += 1
+        # `lower[band]` counts the frames with lower labels, in that band or above.
+        wrong, pairs, lower = 0.0, 0.0, np.zeros(BANDS + 1)
+        for label in range(states):
+            own, below = 0.0, lower[0]
+            for band in range(BANDS, -1, -1):
+                wrong += counts[label, band] * lower[band]
+                own += counts[label, band]
+                lower[band] += own
+            pairs += own * below
+        bound[trace] = wrong / max(pairs, 1)
+    return bound
+
+
 def label_in_order(
     ratings: Ratings, parts: dict[str, xr.Dataset]
 ) -> tuple[dict[str, xr.Dataset], np.ndarray, np.ndarray]:
@@ -43,9 +74,14 @@ def label_in_order(
     # that needs no adjustment is exact, and is left so.
     one_sd = (np.ptp(decoder.draws.sd[0], axis=1) == 0)[decoder.model]
     rows = np.flatnonzero(one_sd & ((decoder.power < 1) | ("posterior" not in parts)))
+    traces = Traces(ratings.values, ratings.first, ratings.length).take(rows)
+    low, high = (end[rows] for end in ratings.extremes)
+    rows = rows[at_most_wrong(traces, low, high, state, probabilities.shape[1]) > MOST_WRONG]
     for _ in range(24):
         frames = [ratings.frames(row) for row in rows]
-        rows = rows[[wrong_way_round(ratings.values[f], state[f]) > MOST_WRONG for f in frames]]
+        rows = rows[
+            np.array([wrong_way_round(ratings.values[f], state[f]) for f in frames]) > MOST_WRONG
+        ]
         if not len(rows):
             break
         sharpening[rows] *= SHARPENING

@@ -1,0 +1,39 @@
+import threading
+import time
+
+import pytest
+
+from bayesord.threads import in_threads, set_threads, thread_count
+
+
+@pytest.fixture(autouse=True)
+def four_threads():
+    set_threads(4)
+    yield
+    set_threads(None)
+
+
+def test_nested_work_shares_the_threads_and_keeps_its_order():
+    def outer(number):
+        return thread_count(), list(in_threads(lambda more: number + more, range(30)))
+
+    assert list(in_threads(outer, [0, 100])) == [(2, [*range(n, n + 30)]) for n in (0, 100)]
+    assert thread_count() == 4
+
+
+def test_nested_work_stops_once_the_caller_is_interrupted():
+    began, done = threading.Event(), []
+
+    def step(number):
+        began.set()
+        time.sleep(0.005)
+        done.append(number)
+
+    def outer(interrupted):
+        if interrupted and began.wait():
+            raise KeyboardInterrupt
+        list(in_threads(step, range(2000)))
+
+    with pytest.raises(KeyboardInterrupt):
+        list(in_threads(outer, [True, False]))
+    assert len(done) < 1000
