@@ -56,7 +56,7 @@ def paper_size_posterior():
 
 def tenfold():
     """Each cell is the factor by which time, then peak memory, grew."""
-    base = {"seconds": 120, "recordings": 8, "raters": 5}
+    base = {"seconds": 120, "recordings": 20, "raters": 5}
     found = {}
     with tempfile.TemporaryDirectory() as folder:
         for grown in [None, None, *base]:
@@ -77,7 +77,7 @@ def tenfold():
                 "report": (bo.write_report, fit, Path(folder, "report.html")),
             }
             for step, (work, *arguments) in steps.items():
-                seconds = timed(lambda w=work, a=arguments: w(*a))[0]
+                seconds = timed(lambda w=work, a=arguments: w(*a), 3)[0]
                 tracemalloc.start()
                 work(*arguments)
                 found[step, grown] = np.array([seconds, tracemalloc.get_traced_memory()[1]])
@@ -95,9 +95,9 @@ def interrupts():
     with tempfile.TemporaryDirectory() as folder:
         path = _written(folder)
         for method, waits in {
-            "em": (1.5, 3, 5, 7, 10),
-            "paper": (6,),
-            "posterior": (12, 45),
+            "em": (1, 2, 3, 4, 5, 7, 9),
+            "paper": (2.5, 3.5),
+            "posterior": (5, 9, 45),
         }.items():
             for wait in waits:
                 command = [

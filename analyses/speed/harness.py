@@ -29,11 +29,13 @@ def timed(work, repeats=1):
 
 def process(script, *arguments, repeats=1, **environment):
     command = [sys.executable, "-c", script, *map(str, arguments)]
+    # Both sides get bytecode caches, as installed packages have.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **environment}
     settings = {
         "check": True,
         "capture_output": True,
         "text": True,
-        "env": os.environ | environment,
+        "env": environment,
     }
     return timed(lambda: subprocess.run(command, **settings).stdout, repeats)
 

@@ -34,4 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run() -> None:
     """The program. On small files much of its time would go to the collector scanning imports."""
     gc.set_threshold(200_000)
-    sys.exit(main())
+    status = main()
+    if "torch" not in sys.modules:  # Its bindings report leaks unless they are collected.
+        gc.freeze()
+    sys.exit(status)
