@@ -5,10 +5,15 @@ pieces of work so that Ctrl-C is noticed.
 """
 
 import os
+import sys
 import threading
+from _thread import interrupt_main
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from operator import length_hint
+from typing import Any
 
 from bayesord.errors import InputError
 
@@ -43,12 +48,12 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def in_threads[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]:
     """Results in order, with only a few pieces under way at any time.
 
     Work that calls this again shares out its worker's threads, and stops there after Ctrl-C.
     """
-    threads, stops = min(thread_count(), len(pieces)), _worker.stops
+    threads, stops = min(thread_count(), length_hint(pieces, thread_count())), _worker.stops
 
     def unless_stopped(piece: T) -> R:
         if any(stop.is_set() for stop in _worker.stops):
@@ -74,3 +79,27 @@ def in_threads[T, R](work: Callable[[T], R], pieces: Sequence[T]) -> Iterator[R]
                 yield running.popleft().result()
         finally:
             stop.set()
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise Ctrl-C again if it lands in a finaliser, where Python would drop it.
+
+    h5py and matplotlib spend a tenth of their time in those.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = sys.unraisablehook
+
+    def raise_again(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.001, interrupt_main).start()
+        else:
+            earlier(dropped)
+
+    sys.unraisablehook = raise_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = earlier

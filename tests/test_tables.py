@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesord as bo
+from bayesord.io import cells
 
 ROWS = [
     (clip, rater, t / 2, round((-1) ** t * (t + len(rater)) / 4, 2))
@@ -235,3 +236,11 @@ def test_any_table_ends_in_a_result_or_our_error(
 def test_any_bytes_end_in_a_result_or_our_error(tmp_path_factory, content, suffix):
     with contextlib.suppress(bo.InputError):
         assert len(read(tmp_path_factory.getbasetemp(), content, f"bytes{suffix}").values)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_file_of_many_blocks_reads_like_one(tmp_path, monkeypatch, variant):
+    expected = rows(read(tmp_path, VARIANTS[variant]))
+    for size in range(150, 175):
+        monkeypatch.setattr(cells, "BLOCK_BYTES", size)
+        assert rows(read(tmp_path, VARIANTS[variant])) == expected

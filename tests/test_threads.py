@@ -1,9 +1,10 @@
+import signal
 import threading
 import time
 
 import pytest
 
-from bayesord.threads import in_threads, set_threads, thread_count
+from bayesord.threads import in_threads, interruptible, set_threads, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +38,19 @@ def test_nested_work_stops_once_the_caller_is_interrupted():
     with pytest.raises(KeyboardInterrupt):
         list(in_threads(outer, [True, False]))
     assert len(done) < 1000
+
+
+def test_an_interrupt_inside_a_finaliser_is_not_lost():
+    class Unlucky:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    # A shell starts background jobs with Ctrl-C ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), interruptible():
+            Unlucky()
+            for _ in range(500):
+                time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, earlier)

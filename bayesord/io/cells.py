@@ -20,11 +20,12 @@ from pyarrow import csv as arrow_csv
 from bayesord.errors import InputError, listed
 from bayesord.io.request import NotRatings
 from bayesord.io.sources import plain
-from bayesord.threads import in_threads, thread_count
+from bayesord.threads import in_threads
 
 DELIMITERS = ",;\t| "
 TITLE_ROWS = 60
 HEAD_BYTES = 2**25  # The encoding is judged from this much.
+BLOCK_BYTES = 2**21
 MOST_BYTES = 7 * 2**30
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -148,38 +149,44 @@ def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
         for name, *cells in zip_longest(names, *tops[delimiter][skip:], fillvalue="")
         if not (european or expected.is_text(name)) and any(map(NUMBER.fullmatch, cells))
     }
-    options = arrow_csv.ReadOptions(
-        use_threads=thread_count() > 1,
-        block_size=2**23,
-        column_names=names,
-        skip_rows=skip,
-        encoding="utf8" if match.encoding == "utf_8" else encoding,
-    )
     for floats in numeric, set():
         with suppress(pa.ArrowInvalid):
-            frame = _by_arrow(path, stream, options, delimiter, floats)
+            frame = _by_arrow(_blocks(stream(), encoding), names, skip, delimiter, floats)
             return Table(frame, str(path), title, delimiter)
     # Arrow cannot read rows of unequal length.
     frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
     return Table(frame, str(path), title, delimiter)
 
 
+def _blocks(file: Any, encoding: str) -> Iterator[bytes]:
+    """Runs of whole lines, in UTF-8."""
+    source = file if encoding == "utf-8-sig" else io.TextIOWrapper(file, encoding, newline="")
+    while block := source.read(BLOCK_BYTES) + source.readline():
+        yield block.encode() if isinstance(block, str) else block
+
+
 def _by_arrow(
-    path: Path, stream: Callable[[], Any], options: Any, delimiter: str, floats: set[str]
+    blocks: Iterator[bytes], names: Row, skip: int, delimiter: str, floats: set[str]
 ) -> pd.DataFrame:
+    """Arrow's own threads would run ahead and hold all of the parsed text at once."""
     text = pa.dictionary(pa.int32(), pa.string())
-    types = {name: pa.float64() if name in floats else text for name in options.column_names}
+    types = arrow_csv.ConvertOptions(
+        column_types={name: pa.float64() if name in floats else text for name in names}
+    )
     parsing = arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
-    # Arrow reads faster, and stops more cleanly, from a file that it opens itself.
-    if plain(path) == path:
-        file = pa.memory_map(str(path))
-    else:
-        file = pa.input_stream(path) if path.suffix in (".gz", ".bz2") else stream()
-    with file:
-        table = arrow_csv.read_csv(
-            file, options, parsing, arrow_csv.ConvertOptions(column_types=types)
+
+    def parse(numbered: tuple[int, bytes]) -> pa.Table:
+        number, block = numbered
+        options = arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=2 * BLOCK_BYTES,
+            column_names=names,
+            skip_rows=0 if number else skip,
         )
-    rows = pd.RangeIndex(options.skip_rows + 1, options.skip_rows + 1 + len(table))
+        return arrow_csv.read_csv(pa.py_buffer(block), options, parsing, types)
+
+    table = pa.concat_tables(in_threads(parse, enumerate(blocks)))
+    rows = pd.RangeIndex(skip + 1, skip + 1 + len(table))
     columns = dict(zip(table.column_names, in_threads(_for_pandas, table.columns), strict=True))
     del table
     pa.default_memory_pool().release_unused()

@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 
 from bayesord.errors import InputError
 from bayesord.io.cells import NUMBER
-from bayesord.threads import in_threads
+from bayesord.threads import in_threads, interruptible
 
 PROBABILITY_DIGITS = 6
 
@@ -28,7 +28,7 @@ def staged(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` only if the block succeeds."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".bayesord-", dir=folder) as name:
+        with interruptible(), tempfile.TemporaryDirectory(prefix=".bayesord-", dir=folder) as name:
             yield Path(name)
             written = [path for path in Path(name).rglob("*") if path.is_file()]
             moves = {path: folder / path.relative_to(name) for path in written}

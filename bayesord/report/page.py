@@ -21,6 +21,7 @@ from bayesord.report.plots import parameters, sampler, segments
 from bayesord.results.comparisons import group_pairs
 from bayesord.results.fit import Fit
 from bayesord.results.summary import METHODS, counted
+from bayesord.threads import interruptible
 
 MOST_MEASURED = 2_000_000  # Frames.
 MOST_COMPARISONS = 6
@@ -161,7 +162,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
     )
     environment.filters["cell"] = _cell
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    with progress("Drawing the report"):
+    with progress("Drawing the report"), interruptible():
         page = environment.get_template("page.html").render(_contents(fit))
     with staged(Path(path).parent, fit.ratings.files) as folder:
         (folder / Path(path).name).write_text(page, encoding="utf-8")
