@@ -186,7 +186,7 @@ def fit_posterior(
     draws: int = 1000,
     tune: int = 400,
     chains: int = 4,
-    target_accept: float = 0.85,
+    target_accept: float = 0.9,
     max_depth: int = 10,
     seed: int = 0,
 ) -> Fit:

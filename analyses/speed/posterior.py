@@ -134,7 +134,7 @@ def _sampling(name, ratings, states):
     start = [np.stack([start[variable.name]] * CORES) for variable in model.value_vars]
 
     def run(tune, draws):
-        kernel = NUTS(potential_fn=lambda point: -logp(*point)[0], target_accept_prob=0.85)
+        kernel = NUTS(potential_fn=lambda point: -logp(*point)[0], target_accept_prob=0.9)
         sampler = MCMC(
             kernel, num_warmup=tune, num_samples=draws, num_chains=CORES, progress_bar=False
         )
