@@ -168,3 +168,11 @@ def test_fits_work_in_a_process_pool(start):
     expected = _states(0)
     with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         np.testing.assert_array_equal(pool.submit(_states, 0).result(120), expected)
+
+
+def test_editing_the_labels_leaves_the_fit_alone():
+    fit = bo.fit_em(bo.read_ratings(long_table({("a", "b"): STEPS})))
+    table, before = fit.labels(), fit.labels().copy()
+    for name in table:
+        table.loc[:, name] = table[name].iloc[0]
+    pd.testing.assert_frame_equal(fit.labels(), before)

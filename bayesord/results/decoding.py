@@ -15,7 +15,7 @@ from bayesord.results.estimates import model_of_trace, parameters_of, representa
 from bayesord.threads import in_threads
 
 DECODERS = ("viterbi", "marginal", "threshold")
-PIECE = 250_000  # Frames decoded at once: few enough to stay in the processor's cache.
+DECODED_AT_ONCE = 250_000  # Frames: few enough to stay in the processor's cache.
 
 
 @kernel
@@ -82,11 +82,11 @@ class Decoder:
                     total += hmm.state_probabilities(traces, models, power)
             _average(total, count, probabilities[frames], state[frames])
             if decoder == "viterbi":
-                state[frames] = hmm.viterbi(traces, models, power)
+                state[frames] = hmm.viterbi(traces, self._models(0, rows), self.power[rows])
             return frames.stop
 
         with progress("Labelling", len(state)) as advance:
-            for done in in_threads(label, self.ratings.pieces(PIECE)):
+            for done in in_threads(label, self.ratings.pieces(DECODED_AT_ONCE)):
                 advance(done)
         for row in np.flatnonzero(self.ratings.flat):
             frames = self.ratings.frames(row)

@@ -30,7 +30,7 @@ def label_columns(
     own = [fit.names[name] for name in fit.ratings.dimensions]
     every = list(dict.fromkeys(name for names in own for name in names))
     if all(names == every for names in own):
-        codes, spread = state, probabilities.copy().T
+        codes, spread = state.copy(), probabilities.copy().T
     else:
         codes, spread = np.empty_like(state), np.zeros((len(every), len(state)), np.float32)
         for code, names in enumerate(own):
