@@ -8,8 +8,7 @@ from scipy.stats import norm
 
 from bayesord import hmm
 from bayesord.hmm import chains, lanes
-from bayesord.hmm.forward_backward import empty_sums, forward_backward
-from bayesord.hmm.running import run
+from bayesord.hmm.running import Batch
 from bayesord.threads import set_threads
 
 
@@ -121,14 +120,6 @@ def test_chain_facts_match_a_long_simulation():
     np.testing.assert_allclose(chains.restep(chains.restep(matrix, 0.1), 10), matrix, atol=0.02)
 
 
-def run_whole(traces, parameters, power):
-    count, states = parameters.mean.shape
-    sums, probabilities = empty_sums(count, states), np.zeros((len(traces.values), states))
-    rest = np.empty((0, states)), sums, probabilities, False
-    run(forward_backward, np.arange(count), traces, parameters, np.full(count, power), *rest)
-    return sums, probabilities
-
-
 @pytest.mark.parametrize("memory", ["short", "a gap", "weak evidence", "twin states", "no moves"])
 def test_pieces_give_what_the_whole_trace_gives(memory):
     rng = np.random.default_rng(5)
@@ -140,8 +131,8 @@ def test_pieces_give_what_the_whole_trace_gives(memory):
         traces.values[5000:8000] = np.nan
     if memory == "twin states":
         parameters.mean[:, :2], parameters.sd[:, :2] = 0, 1
-    whole, expected = run_whole(traces, parameters, power)
-    probabilities = np.zeros_like(expected)
+    expected, probabilities = np.zeros((2, len(traces.values), 3))
+    whole = Batch.of(traces, parameters, power).smooth(expected)
     found = hmm.expectations(traces, parameters, power, probabilities)
     close = {"rtol": 1e-9, "atol": 1e-9}
     np.testing.assert_allclose(probabilities, expected, **close)

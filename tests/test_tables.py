@@ -244,3 +244,10 @@ def test_a_file_of_many_blocks_reads_like_one(tmp_path, monkeypatch, variant):
     for size in range(150, 175):
         monkeypatch.setattr(cells, "BLOCK_BYTES", size)
         assert rows(read(tmp_path, VARIANTS[variant])) == expected
+
+
+def test_a_quoted_line_break_may_fall_between_blocks(tmp_path, monkeypatch):
+    text = "time,value,note\n" + "".join(f'{t},{t % 3},"see\n7,8,so"\n' for t in range(20))
+    for size in range(60, 80):
+        monkeypatch.setattr(cells, "BLOCK_BYTES", size)
+        assert read(tmp_path, text).values.tolist() == [t % 3 for t in range(20)]

@@ -2,7 +2,7 @@
 
 EM runs on the trace's bins, with the values of one bin sharing their responsibilities. That
 raises a lower bound on the likelihood, which is tight where no bin straddles two components.
-A mixture is a column of weight, mean and variance for each component.
+Like a bin, a component is a column of a count, a mean and a variance.
 """
 
 import math
@@ -148,8 +148,9 @@ def _rated_values(traces: Traces, table: np.ndarray) -> np.ndarray:
 
 
 def mixtures(traces: Traces, states: int) -> np.ndarray:
-    """(3, traces, states) sorted by mean. Components beyond a trace's distinct values are NaN.
+    """Weights, means and variances, each (traces, states) and sorted by mean.
 
+    Components beyond a trace's distinct values are NaN.
     EM starts from k-means, equal shares and equal widths. A later start wins if it is likelier
     and its components do not nest, or if it is far likelier.
     """

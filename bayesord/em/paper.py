@@ -19,7 +19,7 @@ ITERATIONS = 10
 ADDED_VARIANCE = 0.01
 LEAVE = 0.1
 UNVISITED = 1e-60  # Expected frames; the kernel's own floor gives 1e-100 for each.
-PIECE = 600_000  # Frames fitted at once: few enough to stay in the processor's cache.
+FITTED_AT_ONCE = 600_000  # Frames: few enough to stay in the processor's cache.
 
 
 def fit_traces(
@@ -47,17 +47,15 @@ def fit_traces(
             mean, sd, few[rows] = _starts(traces, states)
         else:
             mean, sd = (given[0][rows] - centre) / unit, given[1][rows] / unit
-        mean = np.where(
-            kept[rows, None], (ends[rows, :1] + np.arange(states) - centre) / unit, mean
-        )
-        found, totals, iterations, converged = _train(
-            traces, mean, np.where(kept[rows, None], 0.1, sd)
-        )
+        if (own := kept[rows]).any():
+            mean[own] = ((ends[rows, :1] - centre)[own] + np.arange(states)) / unit[own]
+            sd[own] = 0.1
+        found, totals, iterations, converged = _train(traces, mean, sd)
         log_likelihood = totals.log_likelihood - totals.visits.sum(1) * np.log(unit[:, 0])
         found = found._replace(mean=centre + unit * found.mean, sd=unit * found.sd)
         return found, log_likelihood, iterations, converged
 
-    pieces, results = ratings.pieces(PIECE), []
+    pieces, results = ratings.pieces(FITTED_AT_ONCE), []
     with progress("Fitting each trace", len(pieces)) as advance:
         for result in in_threads(fit, pieces):
             results.append(result)

@@ -1,4 +1,4 @@
-"""The kernels over many traces at once, in threads.
+"""The E-step, decoding and draws, for many traces at once.
 
 Each trace's result is computed on its own, so none depends on the number of threads.
 """
@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
-from bayesord.hmm.forward_backward import BLOCK, empty_sums, forward_backward
+from bayesord.hmm.forward_backward import BLOCK
 from bayesord.hmm.paths import likeliest_paths, walk
-from bayesord.hmm.running import SMALLEST_SHARE, run
-from bayesord.hmm.seams import in_pieces
+from bayesord.hmm.running import SMALLEST_SHARE, Batch
+from bayesord.hmm.seams import smooth_in_pieces
 from bayesord.threads import in_threads, thread_count
 
 
@@ -34,14 +34,8 @@ def expectations(
     filtered: bool = False,
 ) -> Expectations:
     """The E-step. `probabilities`, if given, is filled with each frame's."""
-    count, states = parameters.mean.shape
-    nothing, power = np.empty((0, states)), np.full(count, power, float)
-    output = nothing if probabilities is None else probabilities, filtered
-    if traces.length.max(initial=0) > BLOCK:
-        sums = in_pieces(traces, parameters, power, *output)
-    else:
-        sums = empty_sums(count, states)
-        run(forward_backward, np.arange(count), traces, parameters, power, nothing, sums, *output)
+    smooth = smooth_in_pieces if traces.length.max(initial=0) > BLOCK else Batch.smooth
+    sums = smooth(Batch.of(traces, parameters, power), probabilities, filtered)
     return Expectations(
         sums.log_likelihood,
         sums.moments[:, 0],
@@ -66,8 +60,7 @@ def state_probabilities(
 
 def viterbi(traces: Traces, parameters: Parameters, power: np.ndarray | float = 1.0) -> np.ndarray:
     path = np.zeros(len(traces.values), np.int8)
-    count = len(traces.first)
-    run(likeliest_paths, np.arange(count), traces, parameters, np.full(count, power, float), path)
+    Batch.of(traces, parameters, power).run(likeliest_paths, path)
     return path
 
 

@@ -7,90 +7,69 @@ checked against what the whole pieces give, and a piece that was told wrong is r
 
 import numpy as np
 
-from bayesord.hmm.arrays import Parameters, Traces
-from bayesord.hmm.forward_backward import BLOCK, Sums, empty_sums, forward_backward
+from bayesord.hmm.arrays import Traces
+from bayesord.hmm.forward_backward import BLOCK, Sums, empty_sums
 from bayesord.hmm.group import FLOOR
-from bayesord.hmm.running import run
+from bayesord.hmm.running import Batch
 
-PIECE = BLOCK // 2  # Frames.
+SEAM_SPACING = BLOCK // 2  # Frames.
 MARGIN = 48  # Frames on each side of a seam.
 # On the ratio of any two states' weights. No later frame can enlarge an error in that.
 TOLERANCE = 1e-11
 ROUNDS = 6  # A trace whose chain forgets more slowly than this is run whole.
 
 
-def in_pieces(
-    traces: Traces, models: Parameters, power: np.ndarray, probabilities: np.ndarray, filtered: bool
-) -> Sums:
-    """What `forward_backward` gives for these traces."""
-    pieces, trace = traces.in_pieces(np.where(traces.length > BLOCK, PIECE, BLOCK))
-    own, own_power = models.take(trace), power[trace]
-    count, states = own.mean.shape
-    left = np.flatnonzero(trace[1:] == trace[:-1])
-    right = left + 1
-    links = np.maximum(own.transition[left], FLOOR)
-    nothing, closing = np.empty((0, states)), np.ones((count, states))
-
-    edges = empty_sums(2 * len(left), states)
-    seam, twice = pieces.first[right], np.tile(left, 2)
-    margins = Traces(traces.values, np.r_[seam - MARGIN, seam], np.full(len(twice), MARGIN))
-    guess = own.take(twice)._replace(initial=np.full((len(twice), states), 1 / states))
-    run(
-        forward_backward,
-        np.arange(len(twice)),
-        margins,
-        guess,
-        own_power[twice],
-        nothing,
-        edges,
-        nothing,
-        False,
+def smooth_in_pieces(batch: Batch, probabilities: np.ndarray | None, filtered: bool) -> Sums:
+    """What `batch.smooth` gives."""
+    spans, trace = batch.traces.in_pieces(
+        np.where(batch.traces.length > BLOCK, SEAM_SPACING, BLOCK)
     )
-    before, after = edges.ending[: len(left)], edges.initial_slope[len(left) :]
+    pieces = Batch(spans, batch.models.take(trace), batch.power[trace])
+    left = np.flatnonzero(trace[1:] == trace[:-1])  # The piece before each seam.
+    right, links = left + 1, np.maximum(pieces.models.transition[left], FLOOR)
+    opening, closing = pieces.models.initial, np.ones(pieces.models.initial.shape)
 
-    sums, stale = empty_sums(count, states), np.ones(count, bool)
+    before, after = _first_guess(pieces, left)
+    sums, stale = empty_sums(*closing.shape), np.ones(len(trace), bool)
     for attempt in range(ROUNDS + 1):
-        for rows, told, message in (
-            (right, own.initial, np.einsum("si,sij->sj", before, links)),
-            (left, closing, np.einsum("sij,sj->si", links, after)),
-        ):
-            ratio = message / told[rows].clip(FLOOR)
-            wrong = (abs(ratio / ratio[:, :1] - 1) > TOLERANCE).any(1)
-            told[rows[wrong]], stale[rows[wrong]] = message[wrong], True
+        stale[_corrected(opening, right, np.einsum("si,sij->sj", before, links))] = True
+        stale[_corrected(closing, left, np.einsum("sij,sj->si", links, after))] = True
         if attempt == ROUNDS or not stale.any():
             break
-        run(
-            forward_backward,
-            np.flatnonzero(stale),
-            pieces,
-            own,
-            own_power,
-            closing,
-            sums,
-            probabilities,
-            filtered,
-        )
+        pieces.smooth(probabilities, filtered, closing, np.flatnonzero(stale), sums)
         before, after, stale[:] = sums.ending[left], sums.initial_slope[right], False
 
-    sums.transition_slope[left] += before[:, :, None] * after[:, None, :]
+    sums.transition_slope[left] += before[:, :, None] * after[:, None, :]  # Moves across seams.
+    whole = _joined(sums, trace)
+    if stale.any():
+        batch.smooth(probabilities, filtered, rows=np.unique(trace[stale]), sums=whole)
+    return whole
+
+
+def _first_guess(pieces: Batch, left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Alpha before each seam and b * beta / c after it, from the nearest frames alone."""
+    seam, twice = pieces.traces.first[left + 1], np.tile(left, 2)
+    margins = Traces(pieces.traces.values, np.r_[seam - MARGIN, seam], np.full(len(twice), MARGIN))
+    models = pieces.models.take(twice)
+    models.initial[:] = 1 / models.initial.shape[1]
+    found = Batch(margins, models, pieces.power[twice]).smooth()
+    return found.ending[: len(left)], found.initial_slope[len(left) :]
+
+
+def _corrected(told: np.ndarray, rows: np.ndarray, due: np.ndarray) -> np.ndarray:
+    """Replace those rows that are not proportional to what is due, and return them."""
+    ratio = due / told[rows].clip(FLOOR)
+    wrong = (abs(ratio / ratio[:, :1] - 1) > TOLERANCE).any(1)
+    told[rows[wrong]] = due[wrong]
+    return rows[wrong]
+
+
+def _joined(sums: Sums, trace: np.ndarray) -> Sums:
     opens = np.flatnonzero(np.diff(trace, prepend=-1))
-    whole = Sums(
+    return Sums(
         np.add.reduceat(sums.log_likelihood, opens),
         np.add.reduceat(sums.moments, opens),
         np.add.reduceat(sums.transition_slope, opens),
         sums.initial_slope[opens],
-        sums.ending[np.append(opens[1:], count) - 1],
+        sums.ending[np.append(opens[1:], len(trace)) - 1],
     )
-    if stale.any():
-        run(
-            forward_backward,
-            np.unique(trace[stale]),
-            traces,
-            models,
-            power,
-            nothing,
-            whole,
-            probabilities,
-            filtered,
-        )
-    return whole

@@ -153,7 +153,7 @@ def _parsed(path: Path, stream: Callable[[], Any], expected: Expected) -> Table:
         with suppress(pa.ArrowInvalid):
             frame = _by_arrow(_blocks(stream(), encoding), names, skip, delimiter, floats)
             return Table(frame, str(path), title, delimiter)
-    # Arrow cannot read rows of unequal length.
+    # Arrow cannot read rows of unequal length, or a cell that two blocks share.
     frame = _from_rows(names, list(islice(rows(delimiter), skip, None)), skip + 1, path)
     return Table(frame, str(path), title, delimiter)
 
@@ -183,7 +183,10 @@ def _by_arrow(
             column_names=names,
             skip_rows=0 if number else skip,
         )
-        return arrow_csv.read_csv(pa.py_buffer(block), options, parsing, types)
+        part = arrow_csv.read_csv(pa.py_buffer(block), options, parsing, types)
+        if len(part) and str(part[-1][-1].as_py()).endswith(("\n", "\r")):
+            raise pa.ArrowInvalid("A quoted cell runs on into the next block.")
+        return part
 
     table = pa.concat_tables(in_threads(parse, enumerate(blocks)))
     rows = pd.RangeIndex(skip + 1, skip + 1 + len(table))

@@ -35,16 +35,19 @@ def read(table: Table, place: Place, request: Request) -> list[RawTrace]:
         "value": "Value",
     }
     request = replace(request, columns=roles, split_by=["SessionID"], time_unit="ms")
-    traces = table_traces(replace(table, frame=frame), place, request)
+    traces = []
     attempts: Counter[tuple[str, str]] = Counter()
-    for trace in traces:
-        trace.recording, trace.held, trace.relative = str(trace.source), True, True
-        attempts[trace.recording, trace.rater] += 1
-        if (attempt := attempts[trace.recording, trace.rater]) > 1:
-            trace.rater += f"#{attempt}"
+    for trace in table_traces(replace(table, frame=frame), place, request):
+        recording, rater, value = str(trace.source), trace.rater, trace.value
+        attempts[recording, rater] += 1
+        if (attempt := attempts[recording, rater]) > 1:
+            rater += f"#{attempt}"
             request.notes.append("A participant's repeated rating is the rater NAME#2, and so on.")
         # The log closes with a 0 at the video's end, wherever the trace then stood.
-        if len(trace.value) > 1 and trace.value[-1] == 0:
-            trace.value = np.append(trace.value[:-1], trace.value[-2])
+        if len(value) > 1 and value[-1] == 0:
+            value = np.append(value[:-1], value[-2])
             request.notes.append("The 0 that closes a PAGAN trace marks its end; it is no rating.")
+        traces.append(
+            replace(trace, recording=recording, rater=rater, value=value, held=True, relative=True)
+        )
     return traces

@@ -96,6 +96,7 @@ def read_ratings(
                     + str(refusal).replace(str(path), path.name).split(". ")[0].rstrip(".")
                     + "."
                 )
+            gc.collect(0)  # A workbook leaves cycles behind.
             advance(done + 1)
         if refusals and not raw:
             raise refusals[0]

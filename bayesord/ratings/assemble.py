@@ -1,9 +1,9 @@
 """From the traces that readers found to Ratings."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -44,14 +44,14 @@ def assemble(
     scales, words = {}, {}
     for name, members in by_dimension.items():
         if any(trace.value.dtype.kind != "f" for trace in members):
-            words[name] = _number_words(members, _for_dimension(categories, name))
+            members[:], words[name] = _ranked_words(members, _for_dimension(categories, name))
             scales[name] = (0.0, len(words[name]) - 1.0)
         elif found := _scale(members, _for_dimension(scale, name), neutral):
             scales[name] = found
             if raw[0].end is not None and (points := _likert_points(members, found)):
                 words[name] = points
 
-    traces, unrated = _one_for_each_key(raw)
+    traces, unrated = _one_for_each_key(chain(*by_dimension.values()))
     if not traces:
         raise InputError(f"{raw[0].origin} holds no ratings: every value is missing.")
     if zero_time:
@@ -88,17 +88,24 @@ def _for_dimension[T](setting: ByDimension[T], dimension: str) -> T | None:
     return setting.get(dimension) if isinstance(setting, Mapping) else setting
 
 
-def _number_words(traces: list[RawTrace], declared: Sequence[str] | None) -> list[str]:
-    """Replace each word by its rank, and return the words in order."""
-    for trace in traces:
-        if trace.value.dtype.kind == "f":
-            trace.value = np.array(["" if np.isnan(v) else f"{v:g}" for v in trace.value], object)
+def _ranked_words(
+    traces: list[RawTrace], declared: Sequence[str] | None
+) -> tuple[list[RawTrace], list[str]]:
+    """The traces with each word replaced by its rank, and the words in order."""
+
+    def as_words(trace: RawTrace) -> RawTrace:
+        texts = ["" if np.isnan(v) else f"{v:g}" for v in trace.value]
+        return replace(trace, value=np.array(texts, object))
+
+    def as_ranks(trace: RawTrace) -> RawTrace:
+        codes, distinct = pd.factorize(trace.value)
+        ranks = [rank.get(segments.word_key(word), np.nan) for word in distinct]
+        return replace(trace, value=np.array(ranks)[codes])
+
+    traces = [as_words(trace) if trace.value.dtype.kind == "f" else trace for trace in traces]
     words = segments.ordered_words(traces, declared)
     rank = {segments.word_key(word): float(position) for position, word in enumerate(words)}
-    for trace in traces:
-        codes, distinct = pd.factorize(trace.value)
-        trace.value = np.array([rank.get(segments.word_key(w), np.nan) for w in distinct])[codes]
-    return words
+    return list(map(as_ranks, traces)), words
 
 
 def _scale(traces: list[RawTrace], declared: Scale | None, neutral: float | None) -> Scale | None:
@@ -141,7 +148,7 @@ def _likert_points(traces: list[RawTrace], scale: Scale) -> list[str] | None:
     return None
 
 
-def _one_for_each_key(raw: list[RawTrace]) -> tuple[list[RawTrace], list[tuple[str, str, str]]]:
+def _one_for_each_key(raw: Iterable[RawTrace]) -> tuple[list[RawTrace], list[tuple[str, str, str]]]:
     """Traces in time order, with parts from several files joined; and the keys with no rating."""
     parts: dict[tuple[str, str, str], list[RawTrace]] = defaultdict(list)
     for trace in raw:

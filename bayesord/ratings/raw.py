@@ -40,7 +40,7 @@ def _survey(time: np.ndarray, value: np.ndarray) -> tuple:
     return lowest, highest, rated, opening, span, shortest, longest, jitter
 
 
-@dataclass
+@dataclass(frozen=True)
 class RawTrace:
     recording: str
     rater: str
