@@ -153,14 +153,37 @@ def iteration():
 
 
 def peer_em(values, lengths, states, seed):
-    # hmmlearn's tied covariance is its slowest code, so one SD is kept by hand.
-    settings = {"n_iter": 200, "tol": 1e-5 * len(values), "implementation": "scaling"}
-    model = SharedSD(states, random_state=seed, init_params="mc", **settings)
+    model = SharedSD(states, random_state=seed, init_params="mc", **_em_settings(values))
     model.startprob_, model.transmat_ = np.full(states, 1 / states), sticky(states, 0.01)
     return model.fit(values, lengths)
 
 
+def peer_em_from(fit, ratings):
+    """The peer's EM for one rater and dimension, started from our model."""
+    models, values = fit.tree["estimates"].to_dataset(), ratings.values[:, None]
+    own = (models["rater"] == ratings.raters[0]) & (models["dimension"] == ratings.dimensions[0])
+    start = models.isel(model=own.to_numpy().argmax())
+    model = SharedSD(fit.states, init_params="", **_em_settings(values))
+    model.startprob_, model.transmat_ = start["initial"].to_numpy(), start["transition"].to_numpy()
+    model.means_ = start["level_mean"].to_numpy()[:, None].copy()
+    # Without faint priors, a state that the rater never visits would become NaN.
+    model.means_prior, model.means_weight, model.transmat_prior = model.means_, 1e-9, 1 + 1e-9
+    model.covars_ = start["level_sd"].to_numpy()[:, None] ** 2
+    return model.fit(values, ratings.length)
+
+
+def _peer_labels(model, ratings):
+    rank = model.means_[:, 0].argsort().argsort()
+    return rank[model.predict(ratings.values[:, None], ratings.length)]
+
+
+def _em_settings(values):
+    return {"n_iter": 200, "tol": 1e-5 * len(values), "implementation": "scaling"}
+
+
 class SharedSD(GaussianHMM):
+    """hmmlearn's tied covariance is its slowest code, so one SD is kept by hand."""
+
     def _do_mstep(self, stats):
         super()._do_mstep(stats)
         self._covars_[:] = np.average(self._covars_[:, 0], weights=stats["post"])
@@ -180,8 +203,9 @@ def em():
         same = []
         for at, pair in enumerate(chosen):
             best = max(models[4 * at : 4 * at + 4], key=lambda model: model.monitor_.history[-1])
-            state = best.means_[:, 0].argsort().argsort()[best.predict(*jobs[4 * at][:2])]
-            same.append((state == fit.state[(pairs == pair).repeat(ratings.length)]).mean())
+            mine = fit.state[(pairs == pair).repeat(ratings.length)]
+            peers = best, peer_em_from(fit, own[at])
+            same.append([(_peer_labels(model, own[at]) == mine).mean() for model in peers])
         yield row(
             f"fit_em on {name}",
             f"{states} states",
@@ -189,5 +213,5 @@ def em():
             20,
             ours,
             theirs,
-            f"{np.mean(same):.0%} of labels",
+            "{:.0%} of labels; {:.0%} from our model".format(*np.mean(same, 0)),
         )

@@ -30,13 +30,16 @@ def small_file():
     for states in STATES:
         with tempfile.TemporaryDirectory() as name:
             source, by_peer = Path(name, "ratings.csv"), Path(name, "peer.csv")
-            bo.write_table(bo.simulate(2, 3, 120, states=states).ratings.to_frame(), source)
+            simulated = bo.simulate(2, 3, 120, states=states)
+            bo.write_table(simulated.ratings.to_frame(), source)
             options = "-o", name, "--states", states, "--no-report"
             ours = process(CONVERT, "convert", source, *options, repeats=7)[0]
             theirs = process(PEER, source, by_peer, states, repeats=7)[0]
             mine, other = (
                 pd.read_csv(path)["state"] for path in (Path(name, "labels.csv"), by_peer)
             )
+        pairs = (mine, other), (mine, simulated.states), (other, simulated.states)
+        shares = [(one == another).mean() for one, another in pairs]
         yield row(
             "convert, whole process",
             f"7,200 frames, {states} states",
@@ -44,7 +47,7 @@ def small_file():
             1,
             ours,
             theirs,
-            f"{(mine == other).mean():.0%} of labels",
+            "{:.0%} of labels; ours {:.0%} right, theirs {:.0%}".format(*shares),
         )
 
 
