@@ -134,7 +134,12 @@ def _sampling(name, ratings, states):
     start = [np.stack([start[variable.name]] * CORES) for variable in model.value_vars]
 
     def run(tune, draws):
-        kernel = NUTS(potential_fn=lambda point: -logp(*point)[0], target_accept_prob=0.9)
+        # Deep trees before its mass matrix is tuned would take most of the peer's time.
+        kernel = NUTS(
+            potential_fn=lambda point: -logp(*point)[0],
+            target_accept_prob=0.9,
+            max_tree_depth=(4, 10),
+        )
         sampler = MCMC(
             kernel, num_warmup=tune, num_samples=draws, num_chains=CORES, progress_bar=False
         )
@@ -163,7 +168,7 @@ def _sampling(name, ratings, states):
         4,
         1000 * ours / least[0],
         1000 * (theirs - compiling) / least[1],
-        f"levels to {gap:.2f} SD",
+        f"levels to {gap:.2f} SD; ESS {least[0]:.0f} and {least[1]:.0f}",
     )
 
 
