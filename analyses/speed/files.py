@@ -1,5 +1,6 @@
 """Reading, writing and the whole command, against pandas."""
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from common import bo
 
-from speed.harness import STATES, long_traces, paper_corpus, process, row, timed
+from speed.harness import STATES, in_turn, long_traces, paper_corpus, process, row, timed
 
 CONVERT = "from bayesord.cli import run; run()"
 PEER = """
@@ -84,9 +85,9 @@ def reading():
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "ratings.csv")
             bo.write_table(ratings.to_frame().round({"time": 4, "value": 3}), path)
-            ours, read = timed(partial(bo.read_ratings, path), 7)
-            theirs, table = timed(partial(pd.read_csv, path), 7)
-        error = abs(read.values - table["value"]).max()
+            os.sync()  # Or whoever goes first shares the cores with the writing of that file.
+            error = abs(bo.read_ratings(path).values - pd.read_csv(path)["value"]).max()
+            ours, theirs = in_turn([partial(bo.read_ratings, path), partial(pd.read_csv, path)], 7)
         yield row(
             "Reading 15 million frames",
             name,

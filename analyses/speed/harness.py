@@ -27,6 +27,11 @@ def timed(work, repeats=1):
     return min(times), result
 
 
+def in_turn(works, repeats):
+    """The least time of each. They take turns, so that a slow minute falls on all alike."""
+    return np.min([[timed(work)[0] for work in works] for _ in range(repeats)], axis=0)
+
+
 def process(script, *arguments, repeats=1, **environment):
     command = [sys.executable, "-c", script, *map(str, arguments)]
     # Both sides get bytecode caches, as installed packages have.
