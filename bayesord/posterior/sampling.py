@@ -64,7 +64,7 @@ def sample(
     max_depth: int,
     seed: int,
 ) -> dict[str, xr.Dataset]:
-    with progress("Compiling the model (the first time takes a minute)"):
+    with progress("Compiling the model (the first time takes a minute or two)"):
         model = hierarchical_model(design, priors)
         functions, data = compiled(model, design, priors), arguments(model)
         start, jitter = _start(model, design)
