@@ -10,8 +10,8 @@ from bayesord import hmm
 from bayesord.errors import require_positive
 from bayesord.hmm.chains import normalised, restep, stationary
 from bayesord.io import read_ratings
+from bayesord.limits import require_room
 from bayesord.ratings import Ratings
-from bayesord.ratings.ratings import require_room
 
 
 @dataclass(frozen=True)

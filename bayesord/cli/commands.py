@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 import bayesord as bo
+from bayesord.cli import reading
 from bayesord.cli.options import given, parser
 from bayesord.errors import InputError
 from bayesord.io.side_tables import read_side_table
@@ -41,20 +42,7 @@ def _spans(setting: float | Path | None) -> pd.DataFrame | float | None:
 
 def _read(options: Namespace) -> Ratings:
     """The input, read and prepared but not yet cut into turns."""
-    names = (
-        "neutral",
-        "categories",
-        "time_unit",
-        "zero_time",
-        "split_by",
-        "drop_conflicts",
-        "recordings",
-        "dimensions",
-    )
-    scale = options.scale and tuple(options.scale)
-    ratings = bo.read_ratings(
-        options.inputs, scale=scale, columns=dict(options.column), **given(options, *names)
-    )
+    ratings = bo.read_ratings(options.inputs, **reading.settings(options))
     files = [
         *ratings.files,
         *(v for k, v in vars(options).items() if isinstance(v, Path) and k != "output"),

@@ -4,6 +4,8 @@ from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
+from bayesord.cli import reading
+
 
 class _Version(Action):
     def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
@@ -11,13 +13,6 @@ class _Version(Action):
 
         print(f"bayesord {bayesord.__version__}")
         parser.exit()
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    role, equals, name = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError("expected ROLE=NAME, such as time=Sekunden")
-    return role, name
 
 
 def _lag(text: str) -> float | str:
@@ -35,42 +30,7 @@ def _windows(text: str) -> float | Path:
 
 
 def _reading(command: ArgumentParser) -> None:
-    command.add_argument(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        help="files, folders, globs, or patterns such as '{recording}_{rater}.csv'",
-    )
-    add = command.add_argument_group("reading").add_argument
-    add(
-        "--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the ends of the rating scale"
-    )
-    add("--neutral", type=float, metavar="VALUE", help="pin the middle state to this resting value")
-    add("--categories", nargs="+", metavar="WORD", help="ordered words, lowest first")
-    add(
-        "--column",
-        action="append",
-        type=_assignment,
-        default=[],
-        metavar="ROLE=NAME",
-        help="your name for recording, rater, dimension, time, start, end or value",
-    )
-    add("--time-unit", choices=["s", "ms", "min"], help="where the column's name does not say")
-    add("--zero-time", action="store_true", help="start each trace at 0")
-    add(
-        "--split-by",
-        nargs="+",
-        default=[],
-        metavar="COLUMN",
-        help="columns that divide a recording",
-    )
-    add(
-        "--drop-conflicts",
-        action="store_true",
-        help="leave out a rater's overlapping segments that disagree",
-    )
-    add("--recordings", nargs="+", default=[], metavar="NAME", help="read only these")
-    add("--dimensions", nargs="+", default=[], metavar="NAME", help="read only these")
+    reading.add_options(command)
     add = command.add_argument_group("preparation, in this order").add_argument
     add("--rate", type=float, metavar="HZ", help="resample")
     add("--smooth", type=float, metavar="SECONDS", help="moving average")

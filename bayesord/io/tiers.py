@@ -1,6 +1,5 @@
-"""ELAN and Praat TextGrid files: tiers of labelled intervals, read and written."""
+"""ELAN and Praat TextGrid files: tiers of labelled intervals."""
 
-import re
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -87,47 +86,3 @@ def read(path: Path, place: Place, request: Request) -> list[RawTrace]:
         )
     request.notes.extend(f"Left out the tier {name!r}: it holds no ratings." for name in others)
     return traces
-
-
-def _write_elan(tiers: list[Tier], path: Path) -> None:
-    from pympi import Eaf
-
-    eaf = Eaf(author="bayesord")
-    eaf.remove_tier("default")
-    for tier in tiers:
-        eaf.add_tier(tier.name)
-        for start, end, label in tier.intervals:
-            if round(end * 1000) > max(round(start * 1000), 0):
-                eaf.add_annotation(tier.name, max(round(start * 1000), 0), round(end * 1000), label)
-    eaf.to_file(str(path))
-
-
-def _write_praat(tiers: list[Tier], path: Path) -> None:
-    from praatio import textgrid
-
-    start = min(0, *(tier.intervals[0][0] for tier in tiers))
-    end = max(tier.intervals[-1][1] for tier in tiers)
-    grid = textgrid.Textgrid(start, end)
-    for tier in tiers:
-        grid.addTier(textgrid.IntervalTier(tier.name, tier.intervals, start, end))
-    grid.save(str(path), "long_textgrid", includeBlankSpaces=True)
-
-
-def write(runs: pd.DataFrame, folder: Path, suffix: str) -> None:
-    """A file for each recording in `runs`, with a `dimension@rater` tier for each trace."""
-    folder.mkdir(exist_ok=True)
-    taken: set[str] = set()
-    for recording, rows in runs.groupby("recording", observed=True):
-        stem = safe = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.', "_", str(recording))[:60]
-        while stem.casefold() in taken:
-            stem = f"{safe}_{len(taken)}" if stem == safe else stem + "_"
-        taken.add(stem.casefold())
-        tiers = [
-            Tier(
-                f"{dimension}@{rater}", list(own[["start", "end", "label"]].itertuples(False, None))
-            )
-            for (dimension, rater), own in rows.groupby(
-                ["dimension", "rater"], observed=True, sort=False
-            )
-        ]
-        (_write_elan if suffix == ".eaf" else _write_praat)(tiers, folder / f"{stem}{suffix}")

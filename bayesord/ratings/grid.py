@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.errors import InputError
-from bayesord.ratings.ratings import require_room
+from bayesord.limits import require_room
 from bayesord.ratings.raw import RawTrace
 
 LONGEST_GAP = 86_400.0  # Seconds. A longer silence is taken for a mistyped time stamp.

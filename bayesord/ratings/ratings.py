@@ -12,21 +12,13 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed, require_choice, require_positive
+from bayesord.limits import require_room
 from bayesord.ratings import cutting, summary, windows
 from bayesord.ratings.names import categorical, in_order
 from bayesord.ratings.panel import Panel, grid_slots, grid_times, segment_slots
 
 KEYS = ["recording", "rater", "dimension"]
 UNGROUPED = "(no group)"
-MOST_FRAMES = 200_000_000
-
-
-def require_room(frames: float) -> None:
-    if frames > MOST_FRAMES:
-        raise InputError(
-            f"These ratings would take {frames:,.0f} frames; the limit is {MOST_FRAMES:,}. "
-            "Check the time stamps, use a lower rate, or convert one dimension at a time."
-        )
 
 
 def _any_rated(values: np.ndarray) -> bool:

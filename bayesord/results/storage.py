@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesord.errors import InputError, require_choice
-from bayesord.io import tiers
+from bayesord.io import tier_writing
 from bayesord.io.cells import opening
 from bayesord.io.writing import staged, write_pieces
 from bayesord.ratings import Ratings
@@ -115,7 +115,7 @@ def write_labels(fit: Fit, path: str | os.PathLike[str], consensus: bool) -> Non
     with staged(path.parent, fit.ratings.files) as folder:
         if kind in ("eaf", "textgrid"):
             runs = fit.runs(consensus)
-            tiers.write(
+            tier_writing.write(
                 runs.assign(rater="consensus") if consensus else runs,
                 folder / path.stem,
                 SUFFIXES[kind],
