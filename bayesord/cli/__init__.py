@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from bayesord.caches import redirect_unwritable_caches
 from bayesord.cli.options import parser
 from bayesord.errors import InputError
 
@@ -14,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not stop a narrow console.
         sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(arguments)
+    redirect_unwritable_caches()
     try:
         import bayesord as bo
         from bayesord.cli import commands
