@@ -1,6 +1,6 @@
 """The options that say how input is read."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from typing import Any
 
 
@@ -9,6 +9,13 @@ def _assignment(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError("expected ROLE=NAME, such as time=Sekunden")
     return role, name
+
+
+def _neutral(text: str) -> float | bool:
+    try:
+        return False if text.casefold() in ("none", "off") else float(text)
+    except ValueError:
+        raise ArgumentTypeError("expected a number or none") from None
 
 
 def add_options(command: ArgumentParser) -> None:
@@ -22,7 +29,17 @@ def add_options(command: ArgumentParser) -> None:
     add(
         "--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the ends of the rating scale"
     )
-    add("--neutral", type=float, metavar="VALUE", help="pin the middle state to this resting value")
+    add(
+        "--neutral",
+        type=_neutral,
+        metavar="VALUE|none",
+        help="the resting value, at which the middle state is fixed; default: found in the data",
+    )
+    add(
+        "--relative",
+        action=BooleanOptionalAction,
+        help="values compare only within a trace; default: only in PAGAN's unbounded modes",
+    )
     add("--categories", nargs="+", metavar="WORD", help="ordered words, lowest first")
     add(
         "--column",
@@ -54,6 +71,7 @@ def settings(options: Namespace) -> dict[str, Any]:
     """The arguments of `read_ratings` that the user set."""
     names = (
         "neutral",
+        "relative",
         "categories",
         "time_unit",
         "zero_time",

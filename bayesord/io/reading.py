@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -22,6 +23,7 @@ from bayesord.ratings import KEYS, Ratings
 from bayesord.ratings.assemble import ByDimension, Scale, assemble
 from bayesord.ratings.names import in_order
 from bayesord.ratings.raw import RawTrace
+from bayesord.ratings.resting import find_rests
 from bayesord.ratings.segments import word_key
 
 type Source = str | os.PathLike[str] | pd.DataFrame
@@ -31,7 +33,8 @@ def read_ratings(
     source: Source | Iterable[Source],
     *,
     scale: ByDimension[Scale] = None,
-    neutral: float | None = None,
+    neutral: float | Literal[False] | None = None,
+    relative: bool | None = None,
     categories: ByDimension[Sequence[str]] = None,
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
@@ -48,7 +51,10 @@ def read_ratings(
     Args:
         scale: the scale's ends, for all dimensions or by name. By default the file's own
             statement, or else the range of the whole dimension.
-        neutral: a resting value, to which the middle state is pinned.
+        neutral: the resting value, at which the middle state is fixed. By default it is found
+            in the data, where raters plainly have one; False turns that off.
+        relative: whether values compare only within a trace. By default they compare across
+            traces, except in PAGAN's unbounded modes.
         categories: ordered words from lowest to highest, for all dimensions or by name.
         columns: your names for recording, rater, dimension, time, start, end or value.
         time_unit: "s", "ms" or "min", where the column's name does not say.
@@ -100,11 +106,16 @@ def read_ratings(
             advance(done + 1)
         if refusals and not raw:
             raise refusals[0]
+        raw = pagan.interpreted(raw, scale is not None, request.notes)
+        if relative is not None:
+            raw = [replace(trace, relative=relative) for trace in raw]
         raw = _only(_only(raw, "recording", _as_list(recordings)), "dimension", request.dimensions)
         _refuse_near_names(raw)
-        ratings = assemble(
-            raw, request.notes, scale, categories, neutral, zero_time, drop_conflicts
-        )
+        rest = None if neutral is False else neutral
+        ratings = assemble(raw, request.notes, scale, categories, rest, zero_time, drop_conflicts)
+    if neutral is None and (rests := find_rests(ratings)):
+        shared, *others = {rests.get(name) for name in ratings.dimensions}
+        ratings = replace(ratings, rests=rests, neutral=None if others else shared)
     return replace(ratings, files=tuple(path.resolve() for path in places))
 
 

@@ -39,13 +39,14 @@ class Ratings:
     scales: dict[str, tuple[float, float]]
     spans: np.ndarray | None = None  # (frames, 2) start and end, for segment ratings
     categories: dict[str, list[str]] = field(default_factory=dict)  # a scale's named points
-    neutral: float | None = None
+    neutral: float | None = None  # the resting value: declared, or found in every dimension
     relative: bool = False  # values compare only within a trace
     unrated: tuple[tuple[str, str, str], ...] = ()  # traces that hold no rating
     notes: tuple[str, ...] = ()  # what reading assumed or left out
     history: tuple[str, ...] = ()  # the preparation so far
     stated: tuple[str, ...] = ()  # dimensions whose scale was declared, not measured
     files: tuple[Path, ...] = ()  # what was read, so that no output replaces it
+    rests: dict[str, float] = field(default_factory=dict)  # found in the data, by dimension
 
     @cached_property
     def length(self) -> np.ndarray:
@@ -112,6 +113,18 @@ class Ratings:
 
     def comparable_scale(self, dimension: str) -> tuple[float, float]:
         return (0.0, 1.0) if self.relative else self.scales[dimension]
+
+    def middle_level(self, dimension: str, states: int) -> float | None:
+        """The resting value at which the middle state is fixed, if there is one."""
+        if self.relative:
+            return None
+        if self.rests:
+            return self.rests.get(dimension) if states % 2 else None
+        if self.neutral is not None and states % 2 == 0:
+            raise InputError(
+                f"A neutral value needs a middle state, and {states} states have none."
+            )
+        return self.neutral
 
     def keeps_categories(self, dimension: str, states: int) -> bool:
         """Whether the scale's named points are few enough to be the labels themselves."""

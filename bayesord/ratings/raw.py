@@ -24,6 +24,13 @@ class Survey(NamedTuple):
     jitter: float  # by how much stamps miss being evenly spaced
 
 
+class Session(NamedTuple):
+    """One sitting of a rater, who may rate a recording again in another."""
+
+    began: float  # by the wall clock
+    name: str
+
+
 @kernel
 def _survey(time: np.ndarray, value: np.ndarray) -> tuple:
     lowest, highest, rated = np.inf, -np.inf, 0
@@ -54,6 +61,7 @@ class RawTrace:
     scale: tuple[float, float] | None = None  # the file's own statement
     held: bool = False  # a row is written only when the value changes
     relative: bool = False
+    session: Session | None = None  # for PAGAN's logs
     spare: Mapping[str, pd.Series] = field(default_factory=dict)  # unused columns, by row
 
     @property

@@ -25,7 +25,13 @@ def describe(ratings: Ratings) -> str:
     for name in ratings.dimensions:
         scale = "{:g} to {:g}".format(*ratings.scales[name])
         scale = " < ".join(ratings.categories.get(name, [scale]))
-        lines.append(f"  {name}: {scale}" + ", relative within each trace" * ratings.relative)
+        if ratings.relative:
+            scale += ", relative within each trace"
+        elif name in ratings.rests:
+            scale += f"; raters rest at {ratings.rests[name]:g}, which is the middle level"
+        elif ratings.neutral is not None:
+            scale += f"; the middle level is the neutral value {ratings.neutral:g}"
+        lines.append(f"  {name}: {scale}")
     for title, names in (
         ("flat", traces.loc[ratings.flat, ["recording", "rater", "dimension"]].to_numpy()),
         ("empty", ratings.unrated),
