@@ -15,7 +15,6 @@ from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import PIECE, Population, fit_pooled
 from bayesord.em.sample import Sample
 from bayesord.em.tied import Anchor, earliest_best, fit_tied
-from bayesord.errors import InputError
 from bayesord.hmm import Parameters, expectations
 from bayesord.hmm.chains import restep
 from bayesord.ratings import Ratings
@@ -92,13 +91,12 @@ def fit_levels(
 ) -> Levels:
     """Fit one dimension, at the ratings' own step or a longer one."""
     sample = Sample.of(ratings, dimension).at_step(step)
-    centred = ratings.neutral is not None and not ratings.relative
-    if centred and states % 2 == 0:
-        raise InputError(f"A neutral value needs a middle state, and {states} states have none.")
+    rest = ratings.middle_level(dimension, states)
+    centred = rest is not None
     pins = _pins(ratings, dimension, states, sample)
     fixed = not np.isnan(pins).any()
     values = sample.traces.values if fixed else _without_spikes(sample.traces.values)
-    origin = ratings.neutral if centred and ratings.neutral is not None else np.nanmean(values)
+    origin = np.nanmean(values) if rest is None else rest
     low, high = ratings.comparable_scale(dimension)
     unit = np.sqrt(np.nanmean((values - origin) ** 2))
     unit = unit if unit > 1e-12 * abs(origin) else (high - low) or 1.0
@@ -177,8 +175,8 @@ def _pins(ratings: Ratings, dimension: str, states: int, sample: Sample) -> np.n
     if ratings.keeps_categories(dimension, states):
         return low + np.arange(states)
     pins = np.full(states, np.nan)
-    if ratings.neutral is not None and not ratings.relative:
-        pins[states // 2] = ratings.neutral
+    if (rest := ratings.middle_level(dimension, states)) is not None:
+        pins[states // 2] = rest
         return pins
     values = sample.traces.values
     if len(np.unique(values[:: len(values) // 1000 + 1])) <= states:
