@@ -1,83 +1,72 @@
-"""Moving traces in time, and cutting them into turns."""
+"""Which frames of each trace are left when it is moved in time, or cut into turns."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesord.errors import InputError, listed, require_choice
-
-if TYPE_CHECKING:
-    from bayesord.ratings.ratings import Ratings
+from bayesord.errors import InputError, listed
 
 
-def shifted(ratings: Ratings, lag: float | Mapping[str, float] | pd.Series) -> Ratings:
-    if isinstance(lag, Mapping | pd.Series):
-        lags = {str(rater): float(seconds) for rater, seconds in lag.items()}
-        for rater in lags:
-            require_choice("rater", rater, ratings.raters)
-        did = (
-            f"shifted by each rater's lag ({min(lags.values(), default=0):g} to "
-            f"{max(lags.values(), default=0):g} s)"
-        )
-    else:
-        lags, did = dict.fromkeys(ratings.raters, float(lag)), f"shifted by a lag of {lag:g} s"
-    if not np.isfinite(list(lags.values())).all():
-        raise InputError("A lag must be a number of seconds.")
-    table = ratings.traces.assign(end=ratings.traces["start"] + ratings.length * ratings.step)
-    moved = np.rint(table["rater"].map(lags).fillna(0) / ratings.step) * ratings.step
+class Excerpts(NamedTuple):
+    """New traces, each a stretch of an old one."""
+
+    table: pd.DataFrame  # as Ratings.traces, with the start of the whole old trace
+    rows: np.ndarray  # each one's old trace
+    opens: np.ndarray  # seconds
+    ends: np.ndarray
+
+
+def shifted(traces: pd.DataFrame, step: float, lags: dict[str, float]) -> Excerpts:
+    """Each trace moved earlier by its rater's lag, and kept within its recording."""
+    table = traces.assign(end=traces["start"] + traces["length"] * step)
+    moved = np.rint(table["rater"].map(lags).fillna(0) / step) * step
     recording = table.groupby("recording")
-    opening = np.minimum(recording["start"].transform("min"), table["start"].clip(lower=0))
-    return _between(
-        ratings,
+    opens = np.minimum(recording["start"].transform("min"), table["start"].clip(lower=0))
+    return Excerpts(
+        traces.assign(start=table["start"] - moved),
         np.arange(len(table)),
-        ratings.traces.assign(start=table["start"] - moved),
-        opening.to_numpy(),
+        opens.to_numpy(),
         recording["end"].transform("max").to_numpy(),
-        did,
     )
 
 
-def cut(ratings: Ratings, turns: pd.DataFrame) -> Ratings:
+def in_turns(traces: pd.DataFrame, ends: np.ndarray, turns: pd.DataFrame) -> Excerpts:
+    """Each trace once for every turn that it reaches into. `ends` is when each trace ends."""
     if "turn" not in turns:
         number = (turns.groupby("recording").cumcount() + 1).astype(str)
         turns = turns.assign(turn=turns["recording"] + "/" + number)
     if (again := turns["turn"].duplicated()).any():
         raise InputError(f"Turn names must differ; repeated: {listed(turns['turn'][again])}.")
     bounds = turns[["recording", "turn", "start", "end"]].rename(columns={"start": "opens"})
-    pairs = ratings.traces.reset_index(names="row").merge(bounds, on="recording")
-    stops = pairs["start"] + pairs["length"] * ratings.step if ratings.spans is None else np.inf
-    pairs = pairs[(pairs["start"] < pairs["end"]) & (stops > pairs["opens"])]
-    table = pairs.assign(recording=pairs["turn"].astype(str))[ratings.traces.columns]
-    edges = pairs["opens"].to_numpy(), pairs["end"].to_numpy()
-    did = f"cut into {table['recording'].nunique()} turns"
-    return _between(ratings, pairs["row"].to_numpy(), table, *edges, did)
-
-
-def _between(
-    ratings: Ratings,
-    rows: np.ndarray,
-    table: pd.DataFrame,
-    opens: np.ndarray,
-    ends: np.ndarray,
-    did: str,
-) -> Ratings:
-    """The frames of `rows` from `opens` up to `ends`, timed by `table`'s starts."""
-    starts, kept = [], []
-    for row, start, *edges in zip(rows, table["start"], opens, ends, strict=True):
-        if ratings.spans is None:
-            edge = np.ceil((np.array(edges) - start) / ratings.step - 1e-6)
-            low, high = np.clip(edge, 0, ratings.length[row]).astype(int)
-            starts.append(round(start + low * ratings.step, 9))
-        else:
-            times = ratings.spans[ratings.frames(row), 0]
-            low, high = np.searchsorted(times, edges)
-            starts.append(times[min(low, len(times) - 1)])
-        kept.append(slice(ratings.first[row] + low, ratings.first[row] + high))
-    spans = None if ratings.spans is None else [ratings.spans[frames] for frames in kept]
-    return ratings.rebuilt(
-        table.assign(start=starts), [ratings.values[f] for f in kept], spans, did
+    pairs = traces.assign(stops=ends).reset_index(names="row").merge(bounds, on="recording")
+    pairs = pairs[(pairs["start"] < pairs["end"]) & (pairs["stops"] > pairs["opens"])]
+    return Excerpts(
+        pairs.assign(recording=pairs["turn"].astype(str))[traces.columns],
+        *(pairs[name].to_numpy() for name in ("row", "opens", "end")),
     )
+
+
+def frames_of(
+    excerpts: Excerpts, first: np.ndarray, step: float, spans: np.ndarray | None
+) -> tuple[list[float], list[slice]]:
+    """When each excerpt starts, and its frames. `first` is each old trace's first frame."""
+    starts, kept, table = [], [], excerpts.table
+    for opening, start, length, *edges in zip(
+        first[excerpts.rows],
+        table["start"],
+        table["length"],
+        excerpts.opens,
+        excerpts.ends,
+        strict=True,
+    ):
+        if spans is None:
+            edge = np.ceil((np.array(edges) - start) / step - 1e-6)
+            low, high = np.clip(edge, 0, length).astype(int)
+            starts.append(round(start + low * step, 9))
+        else:
+            times = spans[opening : opening + length, 0]
+            low, high = np.searchsorted(times, edges)
+            starts.append(times[min(low, length - 1)])
+        kept.append(slice(opening + low, opening + high))
+    return starts, kept

@@ -16,6 +16,7 @@ from bayesord.limits import require_room
 from bayesord.ratings import cutting, summary, windows
 from bayesord.ratings.names import categorical, in_order
 from bayesord.ratings.panel import Panel, grid_slots, grid_times, segment_slots
+from bayesord.ratings.steps import Step
 
 KEYS = ["recording", "rater", "dimension"]
 UNGROUPED = "(no group)"
@@ -43,10 +44,11 @@ class Ratings:
     relative: bool = False  # values compare only within a trace
     unrated: tuple[tuple[str, str, str], ...] = ()  # traces that hold no rating
     notes: tuple[str, ...] = ()  # what reading assumed or left out
-    history: tuple[str, ...] = ()  # the preparation so far
+    history: tuple[str, ...] = ()  # what has been done to them, in words
     stated: tuple[str, ...] = ()  # dimensions whose scale was declared, not measured
     files: tuple[Path, ...] = ()  # what was read, so that no output replaces it
     rests: dict[str, float] = field(default_factory=dict)  # found in the data, by dimension
+    preparation: tuple[Step, ...] = ()  # the part of the history that `predict` repeats
 
     @cached_property
     def length(self) -> np.ndarray:
@@ -55,6 +57,13 @@ class Ratings:
     @cached_property
     def start(self) -> np.ndarray:
         return self.traces["start"].to_numpy(float)
+
+    @cached_property
+    def end(self) -> np.ndarray:
+        """When each trace's last frame or segment ends."""
+        if self.spans is None:
+            return np.round(self.start + self.length * self.step, 9)
+        return self.spans[self.first + self.length - 1, 1]
 
     @cached_property
     def first(self) -> np.ndarray:
@@ -282,7 +291,8 @@ class Ratings:
             strict=True,
         )
         did = f"resampled to {rate:g} Hz"
-        return self.rebuilt(self.traces.assign(start=starts), list(values), did=did, step=1 / rate)
+        result = self.rebuilt(self.traces.assign(start=starts), [*values], did=did, step=1 / rate)
+        return result.after(Step("resample", float(rate)))
 
     def smooth(self, seconds: float) -> "Ratings":
         """A centred moving average. Gaps stay gaps, and plateaus stay exactly level."""
@@ -290,10 +300,11 @@ class Ratings:
             return self
         self._require_grid("smoothed")
         require_positive("The smoothing window", seconds)
-        width = max(round(seconds / self.step), 1)
+        width = max(round(min(seconds, 2 * self.step * self.length.max()) / self.step), 1)
         rows = range(len(self.traces))
         values = [windows.smoothed(self.values[self.frames(row)], width) for row in rows]
-        return self.rebuilt(self.traces, values, did=f"smoothed over {seconds:g} s")
+        result = self.rebuilt(self.traces, values, did=f"smoothed over {seconds:g} s")
+        return result.after(Step("smooth", float(seconds)))
 
     def shift(self, lag: float | Mapping[str, float] | pd.Series) -> "Ratings":
         """Move ratings `lag` seconds earlier: one number, or one for each rater.
@@ -301,7 +312,21 @@ class Ratings:
         Lags are rounded to whole frames. Frames pushed outside their recording are dropped.
         """
         self._require_grid("shifted")
-        return cutting.shifted(self, lag)
+        if isinstance(lag, Mapping | pd.Series):
+            lags = {str(rater): float(seconds) for rater, seconds in lag.items()}
+            for rater in sorted(set(lags) - set(self.raters)):
+                require_choice("rater", rater, self.raters)
+            least, most = min(lags.values(), default=0), max(lags.values(), default=0)
+            step, did = (
+                Step("shift", lags),
+                f"shifted by each rater's lag ({least:g} to {most:g} s)",
+            )
+        else:
+            lags = dict.fromkeys(self.raters, float(lag))
+            step, did = Step("shift", float(lag)), f"shifted by a lag of {lag:g} s"
+        if not np.isfinite(list(lags.values())).all():
+            raise InputError("A lag must be a number of seconds.")
+        return self._excerpted(cutting.shifted(self.traces, self.step, lags), did).after(step)
 
     def cut(self, turns: pd.DataFrame | float) -> "Ratings":
         """Cut recordings into turns, which keep their `source` and its clock.
@@ -309,7 +334,24 @@ class Ratings:
         `turns` is a length in seconds, or a table of `recording, start, end` with an optional
         `turn` column of names. A segment goes to the turn in which it starts.
         """
-        return cutting.cut(self, self.windows(turns))
+        excerpts = cutting.in_turns(self.traces, self.end, self.windows(turns))
+        result = self._excerpted(
+            excerpts, f"cut into {excerpts.table['recording'].nunique()} turns"
+        )
+        # A table of turns says nothing about other recordings, so only a length can be repeated.
+        return (
+            result if isinstance(turns, pd.DataFrame) else result.after(Step("cut", float(turns)))
+        )
+
+    def _excerpted(self, excerpts: cutting.Excerpts, did: str) -> "Ratings":
+        starts, kept = cutting.frames_of(excerpts, self.first, self.step, self.spans)
+        spans = None if self.spans is None else [self.spans[frames] for frames in kept]
+        values = [self.values[frames] for frames in kept]
+        return self.rebuilt(excerpts.table.assign(start=starts), values, spans, did)
+
+    def after(self, step: Step) -> "Ratings":
+        """These Ratings, with one more step on record."""
+        return replace(self, preparation=(*self.preparation, step))
 
     def windows(self, spans: pd.DataFrame | float) -> pd.DataFrame:
         """A checked table of `recording, start, end`; a number gives windows of that length."""
@@ -319,10 +361,7 @@ class Ratings:
 
     def extents(self) -> pd.DataFrame:
         """When each recording's ratings start and end."""
-        ends = self.traces["start"] + self.length * self.step
-        if self.spans is not None:
-            ends = self.spans[self.first + self.length - 1, 1]
-        by_recording = self.traces.assign(end=ends).groupby("recording", sort=False)
+        by_recording = self.traces.assign(end=self.end).groupby("recording", sort=False)
         return by_recording.agg(start=("start", "min"), end=("end", "max")).reset_index()
 
     def _require_grid(self, done: str) -> None:
