@@ -5,6 +5,7 @@ pieces of work so that Ctrl-C is noticed.
 """
 
 import os
+import signal
 import sys
 import threading
 from _thread import interrupt_main
@@ -81,25 +82,45 @@ def in_threads[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]
             stop.set()
 
 
+class Terminated(SystemExit):
+    """The process was told to end. Raising this lets it tidy up first."""
+
+    def __init__(self, number: int) -> None:
+        self.signal, self.status = signal.Signals(number), 128 + number  # As a shell gives it.
+        super().__init__(self.status)
+
+
+def _terminate(number: int, _: object) -> None:
+    raise Terminated(number)
+
+
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Raise Ctrl-C again if it lands in a finaliser, where Python would drop it.
+    """Make SIGTERM and SIGHUP raise, as Ctrl-C does, unless the program handles them itself.
 
+    Any of the three is raised again if it lands in a finaliser, where Python would drop it.
     h5py and matplotlib spend a tenth of their time in those.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     earlier = sys.unraisablehook
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    unhandled = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
 
     def raise_again(dropped: Any) -> None:
-        if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.001, interrupt_main).start()
+        if dropped.exc_type in (KeyboardInterrupt, Terminated):
+            number = getattr(dropped.exc_value, "signal", signal.SIGINT)
+            threading.Timer(0.001, interrupt_main, [number]).start()
         else:
             earlier(dropped)
 
     sys.unraisablehook = raise_again
+    for number in unhandled:
+        signal.signal(number, _terminate)
     try:
         yield
     finally:
         sys.unraisablehook = earlier
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
