@@ -3,8 +3,10 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -13,34 +15,111 @@ from pyarrow import csv as arrow_csv
 
 from bayesord.errors import InputError
 from bayesord.io.cells import NUMBER
+from bayesord.io.kinds import UNKNOWN, kind_of
 from bayesord.threads import in_threads, interruptible
 
-PROBABILITY_DIGITS = 6
+if TYPE_CHECKING:
+    import xarray as xr
+
+PROBABILITY_DIGITS = 6  # All that float32 holds of a probability near 1.
+ROWS_AT_ONCE = 250_000  # Some 20 MB of text for each thread.
+
+
+class CannotWrite(InputError):
+    def __init__(self, folder: Path, reason: str) -> None:
+        super().__init__(folder, reason)
+        self.folder, self.reason = folder, reason
+
+    def __str__(self) -> str:
+        return f"Cannot write to {self.folder}: {self.reason}."
+
+
+def is_among(target: Path, paths: Iterable[Path]) -> bool:
+    """Whether a file is one of these, by any name or link."""
+    return target.exists() and any(path.exists() and target.samefile(path) for path in paths)
 
 
 def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
-    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+    if is_among(target, inputs):
         raise InputError(f"{target} is one of the inputs. Choose another place for the output.")
 
 
+def refuse_other_kind(new: Path, target: Path, any_table: bool = False) -> None:
+    """Refuse to put `new` in the place of a file that holds something else."""
+    if target.is_dir():
+        raise InputError(f"Cannot write {target}: it is a folder.")
+    if not target.exists() or (target.is_file() and not target.stat().st_size):
+        return
+    coming, present = kind_of(new), kind_of(target)
+    alike = any_table or coming.has_like_columns(present)
+    if coming.name != present.name or present.name == UNKNOWN or not alike:
+        held = f"{present.name} with other columns" if present.name == coming.name else present.name
+        raise InputError(
+            f"{target} holds {held}, and would be lost. "
+            "Move it, or choose another place for the output."
+        )
+
+
 @contextmanager
-def staged(folder: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield an empty folder whose files move into `folder` only if the block succeeds."""
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder on the disk of `folder`. A failure leaves no trace, nor a new `folder`."""
+    new = [path for path in (folder, *folder.parents) if not os.path.exists(path)]
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with interruptible(), tempfile.TemporaryDirectory(prefix=".bayesord-", dir=folder) as name:
-            yield Path(name)
-            written = [path for path in Path(name).rglob("*") if path.is_file()]
-            moves = {path: folder / path.relative_to(name) for path in written}
-            for target in moves.values():
-                refuse_overwriting(target, inputs)
-                if target.is_dir():
-                    raise InputError(f"Cannot write {target}: it is a folder.")
-                target.parent.mkdir(exist_ok=True)
-            for path, target in moves.items():
-                os.replace(path, target)
+        with interruptible():
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".bayesord-", dir=folder) as name:
+                yield Path(name)
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+        reason = os.strerror(error.errno) if error.errno else error
+        raise CannotWrite(folder, str(reason)) from error
+    except CannotWrite as error:  # From a file within, whose hidden path would only puzzle.
+        raise CannotWrite(folder, error.reason) from error
+    finally:
+        for path in new:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def files_in(scratch: Path) -> list[str]:
+    files = (path for path in scratch.rglob("*") if path.is_file())
+    return sorted(path.relative_to(scratch).as_posix() for path in files)
+
+
+def move_in(scratch: Path, folder: Path, stale: Iterable[str] = ()) -> None:
+    """Move every file of `scratch` into `folder`, and delete the `stale` ones there."""
+    names = files_in(scratch)
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+
+    def move() -> None:
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            os.replace(scratch / name, folder / name)
+
+    # Signals stop only the main thread, so Ctrl-C cannot leave half of each run's files.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(move).result()
+
+
+@contextmanager
+def staged(folder: Path, inputs: Sequence[Path] = (), any_table: bool = False) -> Iterator[Path]:
+    """Yield an empty folder whose files move into `folder` only if the block succeeds.
+
+    None of them replaces one of `inputs`, or a file of another kind. Tables are of one kind if
+    their columns are alike, or with `any_table` if their format is the same.
+    """
+    with scratch_in(folder) as scratch:
+        yield scratch
+        for name in files_in(scratch):
+            refuse_overwriting(folder / name, inputs)
+            refuse_other_kind(scratch / name, folder / name, any_table)
+        move_in(scratch, folder)
+
+
+def write_netcdf(tree: "xr.DataTree", path: Path) -> None:
+    """The file is made in memory, because HDF5 crashes the process when a disk fills."""
+    path.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
 def as_text(cell: str) -> str:
@@ -91,8 +170,12 @@ def write_pieces[T](make: Callable[[T], pd.DataFrame], pieces: Sequence[T], path
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write any table as CSV or Parquet. In CSV, names that look like formulas stay text."""
+    """Write any table as CSV or Parquet. In CSV, names that look like formulas stay text.
+
+    It replaces only a table, and a table of labels replaces only another of labels.
+    """
     path = Path(path)
-    with staged(path.parent) as folder:
-        starts = range(0, max(len(table), 1), 250_000)
-        write_pieces(lambda start: table[start : start + 250_000], starts, folder / path.name)
+    any_table = "label" not in table or "label" in kind_of(path).columns
+    with staged(path.parent, any_table=any_table) as folder:
+        starts = range(0, max(len(table), 1), ROWS_AT_ONCE)
+        write_pieces(lambda start: table[start : start + ROWS_AT_ONCE], starts, folder / path.name)
