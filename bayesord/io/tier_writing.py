@@ -7,6 +7,16 @@ import pandas as pd
 
 from bayesord.io.tiers import Tier
 
+# XML 1.0 cannot hold most of these, not even escaped, and the rest break a name across lines.
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+NOT_IN_FILE_NAMES = re.compile(rf'{CONTROL.pattern}|[/\\:*?"<>|]|^\.')
+LONGEST_STEM = 60  # Characters of up to 4 bytes, and a suffix, within the usual 255 bytes.
+
+
+def _printable(name: object) -> str:
+    """Control characters are spelt out, so that names that differ in one stay apart."""
+    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(name))
+
 
 def _write_elan(tiers: list[Tier], path: Path) -> None:
     from pympi import Eaf
@@ -35,15 +45,17 @@ def _write_praat(tiers: list[Tier], path: Path) -> None:
 def write(runs: pd.DataFrame, folder: Path, suffix: str) -> None:
     """A file for each recording in `runs`, with a `dimension@rater` tier for each trace."""
     folder.mkdir(exist_ok=True)
+    runs = runs.assign(label=runs["label"].astype("category").map(_printable))
     taken: set[str] = set()
     for recording, rows in runs.groupby("recording", observed=True):
-        stem = safe = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.', "_", str(recording))[:60]
+        stem = safe = NOT_IN_FILE_NAMES.sub("_", str(recording))[:LONGEST_STEM]
         while stem.casefold() in taken:
             stem = f"{safe}_{len(taken)}" if stem == safe else stem + "_"
         taken.add(stem.casefold())
         tiers = [
             Tier(
-                f"{dimension}@{rater}", list(own[["start", "end", "label"]].itertuples(False, None))
+                _printable(f"{dimension}@{rater}"),
+                list(own[["start", "end", "label"]].itertuples(False, None)),
             )
             for (dimension, rater), own in rows.groupby(
                 ["dimension", "rater"], observed=True, sort=False
