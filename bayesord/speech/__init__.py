@@ -11,13 +11,19 @@ if _lacking := [name for name in ("torch", "transformers", "librosa") if not fin
 
 from bayesord.speech.clips import clips_from_fit, read_clips
 from bayesord.speech.model import SpeechModel, load_model
-from bayesord.speech.training import CrossValidation, cross_validate, train
+from bayesord.speech.training import (
+    CrossValidation,
+    cross_validate,
+    cross_validate_and_train,
+    train,
+)
 
 __all__ = [
     "CrossValidation",
     "SpeechModel",
     "clips_from_fit",
     "cross_validate",
+    "cross_validate_and_train",
     "load_model",
     "read_clips",
     "train",

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import nn
 
+from bayesord.errors import InputError
 from bayesord.io.cells import opening
 from bayesord.io.writing import staged
 from bayesord.speech.clips import checked
-from bayesord.speech.features import FRAMES, Features, device, extract
+from bayesord.speech.encoder import device
+from bayesord.speech.features import FRAMES, Features, extract
 from bayesord.speech.networks import NETWORKS
+
+FORMAT = "2"  # Models without it learnt from wav2vec features of padded clips.
 
 
 class SpeechModel(nn.Module):
@@ -68,12 +72,18 @@ class SpeechModel(nn.Module):
     def save(self, path: str | os.PathLike[str]) -> None:
         """One safetensors file. It names the wav2vec encoder, but does not hold it."""
         tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+        header = {"bayesord": json.dumps(self.about), "format": FORMAT}
         with staged(Path(path).parent) as folder:
-            save_file(tensors, folder / Path(path).name, {"bayesord": json.dumps(self.about)})
+            (folder / Path(path).name).write_bytes(save(tensors, header))
 
 
 def load_model(path: str | os.PathLike[str]) -> SpeechModel:
     with opening(path, "a saved speech model"), safe_open(path, "pt") as file:
         model = SpeechModel(**json.loads(file.metadata()["bayesord"]))
+        if model.kind == "wav2vec" and "format" not in file.metadata():
+            raise InputError(
+                f"{path} learnt from wav2vec features that depended on padding, and would "
+                "misread the corrected ones. Train it again."
+            )
         model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     return model.to(device())

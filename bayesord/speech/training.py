@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ from torch.nn import functional
 from bayesord.errors import InputError, require_choice, require_positive
 from bayesord.progress import progress
 from bayesord.speech.clips import checked
-from bayesord.speech.features import DEFAULT_ENCODER, Features, device, extract
+from bayesord.speech.encoder import device
+from bayesord.speech.features import DEFAULT_ENCODER, Features, extract
 from bayesord.speech.model import SpeechModel
 
 BATCH = 16
+EPOCHS = 40
 PATIENCE = 5  # Epochs without a better validation loss.
 VALIDATION_SHARE = 0.2
 
@@ -40,12 +43,33 @@ class CrossValidation:
         return self.scores.round(3).to_string(index=False)
 
 
-def _prepared(
-    clips: pd.DataFrame, by: str | None, epochs: int
-) -> tuple[pd.DataFrame, list[str], np.ndarray]:
-    """Checked clips with a `target` and a `fold`; the classes; and what the network
-    should output."""
+@dataclass(frozen=True)
+class _Task:
+    """Checked clips and their features, from which any number of models are trained."""
+
+    clips: pd.DataFrame  # with a `target` and a `fold`
+    classes: list[str]
+    wanted: np.ndarray  # (clips, outputs) what the network should give
+    features: Features
+    kind: str
+    encoder: str
+    epochs: int
+    seed: int
+
+
+def _task(
+    clips: pd.DataFrame,
+    fewest_folds: int,
+    model: str = "mfcc",
+    encoder: str = DEFAULT_ENCODER,
+    by: str | None = None,
+    epochs: int = EPOCHS,
+    cache: Cache = None,
+    seed: int = 0,
+) -> _Task:
     require_positive("epochs", epochs)
+    if not 0 <= seed < 2**63:
+        raise InputError(f"The seed must be a whole number from 0, not {seed}.")
     clips = checked(clips)
     by = by or next(name for name in ("speaker", "recording", "file") if name in clips)
     require_choice("column of the clips", by, clips.columns)
@@ -59,24 +83,24 @@ def _prepared(
             f"needs a numeric target and a {by}."
         )
     level = wanted @ np.arange(len(columns)) if columns else wanted[:, 0]
-    return (
-        clips.assign(target=level, fold=clips[by].astype(str)),
-        [name[2:] for name in columns],
-        wanted,
-    )
+    clips = clips.assign(target=level, fold=clips[by].astype(str))
+    if clips["fold"].nunique() < fewest_folds:
+        raise InputError("Cross-validation needs at least two recordings or speakers.")
+    classes, features = [name[2:] for name in columns], extract(clips, model, encoder, cache)
+    return _Task(clips, classes, wanted, features, model, encoder, epochs, seed)
 
 
-def _trained(
-    model: SpeechModel,
-    features: Features,
-    wanted: np.ndarray,
-    fold: np.ndarray,
-    rows: np.ndarray,
-    epochs: int,
-    seed: int,
-) -> SpeechModel:
+def _trained(task: _Task, rows: np.ndarray) -> SpeechModel:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(task.seed)
+        blank = SpeechModel(task.kind, task.encoder, task.features[0].shape[1], task.classes)
+        return _learn(blank, task, rows)
+
+
+def _learn(model: SpeechModel, task: _Task, rows: np.ndarray) -> SpeechModel:
     """Train on `rows` alone. Some of their recordings or speakers decide when to stop."""
-    rng = np.random.default_rng(seed)
+    features, wanted, fold = task.features, task.wanted, task.clips["fold"].to_numpy()
+    rng = np.random.default_rng(task.seed)
     unit = fold[rows] if len(set(fold[rows])) > 1 else rows
     units = rng.permutation(np.unique(unit))
     if len(units) < 2:
@@ -101,7 +125,7 @@ def _trained(
     loss = functional.cross_entropy if model.classes else functional.mse_loss
     optimiser = torch.optim.Adam(model.parameters(), 5e-4, fused=True)
     best, best_loss, best_epoch = model.state_dict(), np.inf, 0
-    for epoch in range(epochs):
+    for epoch in range(task.epochs):
         model.train()
         for batch in np.array_split(rng.permutation(learning), -(-len(learning) // BATCH)):
             optimiser.zero_grad()
@@ -117,35 +141,29 @@ def _trained(
     return model
 
 
-def _on_each(
-    clips: pd.DataFrame,
-    model: str,
-    encoder: str,
-    by: str | None,
-    epochs: int,
-    cache: Cache,
-    seed: int,
-    leave_out: bool,
-) -> tuple[pd.DataFrame, SpeechModel]:
-    """Train once on everything, or once without each fold and predict it."""
-    clips, classes, wanted = _prepared(clips, by, epochs)
-    fold = clips["fold"].to_numpy()
-    if leave_out and len(set(fold)) < 2:
-        raise InputError("Cross-validation needs at least two recordings or speakers.")
-    features = extract(clips, model, encoder, cache)
-    left_out, parts = list(dict.fromkeys(fold)) if leave_out else [None], []
-    with progress("Training", len(left_out)) as advance, torch.random.fork_rng(devices=[]):
-        for done, name in enumerate(left_out):
-            torch.manual_seed(seed)
-            blank = SpeechModel(model, encoder, features[0].shape[1], classes)
-            trained = _trained(
-                blank, features, wanted, fold, np.flatnonzero(fold != name), epochs, seed
-            )
-            if leave_out:
-                found = trained.predictions(features, np.flatnonzero(fold == name))
-                parts.append(found.assign(training_mean=clips["target"][fold != name].mean()))
-            advance(done + 1)
-    return clips.assign(**pd.concat(parts)) if parts else clips, trained
+def _trained_on_all(task: _Task) -> SpeechModel:
+    with progress("Training"):
+        return _trained(task, np.arange(len(task.clips)))
+
+
+def _cross_validated(task: _Task) -> CrossValidation:
+    clips, parts = task.clips, []
+    with progress("Training", clips["fold"].nunique()) as advance:
+        for name in clips["fold"].unique():
+            left_out = (clips["fold"] == name).to_numpy()
+            model = _trained(task, np.flatnonzero(~left_out))
+            found = model.predictions(task.features, np.flatnonzero(left_out))
+            parts.append(found.assign(training_mean=clips["target"][~left_out].mean()))
+            advance(len(parts))
+    table = clips.assign(**pd.concat(parts))
+    rows = []
+    for predictor, column in (task.kind, "prediction"), ("training mean", "training_mean"):
+        for fold, error in (table[column] - table["target"]).groupby(table["fold"], sort=False):
+            square = (error**2).mean()
+            rows.append((fold, predictor, square**0.5, square, error.abs().mean()))
+    return CrossValidation(
+        table, pd.DataFrame(rows, columns=["fold", "predictor", "rmse", "mse", "mae"])
+    )
 
 
 def train(
@@ -154,12 +172,12 @@ def train(
     *,
     encoder: str = DEFAULT_ENCODER,
     by: str | None = None,
-    epochs: int = 40,
+    epochs: int = EPOCHS,
     cache: Cache = None,
     seed: int = 0,
 ) -> SpeechModel:
     """Train one model on all the clips. Arguments are those of `cross_validate`."""
-    return _on_each(clips, model, encoder, by, epochs, cache, seed, leave_out=False)[1]
+    return _trained_on_all(_task(clips, 1, model, encoder, by, epochs, cache, seed))
 
 
 def cross_validate(
@@ -168,7 +186,7 @@ def cross_validate(
     *,
     encoder: str = DEFAULT_ENCODER,
     by: str | None = None,
-    epochs: int = 40,
+    epochs: int = EPOCHS,
     cache: Cache = None,
     seed: int = 0,
 ) -> CrossValidation:
@@ -180,12 +198,12 @@ def cross_validate(
         by: the column to leave out; by default speaker, else recording, else file.
         cache: where wav2vec features are kept; by default ~/.cache/bayesord.
     """
-    table, _ = _on_each(clips, model, encoder, by, epochs, cache, seed, leave_out=True)
-    rows = []
-    for predictor, column in (model, "prediction"), ("training mean", "training_mean"):
-        for fold, error in (table[column] - table["target"]).groupby(table["fold"], sort=False):
-            square = (error**2).mean()
-            rows.append((fold, predictor, square**0.5, square, error.abs().mean()))
-    return CrossValidation(
-        table, pd.DataFrame(rows, columns=["fold", "predictor", "rmse", "mse", "mae"])
-    )
+    return _cross_validated(_task(clips, 2, model, encoder, by, epochs, cache, seed))
+
+
+def cross_validate_and_train(
+    clips: pd.DataFrame, **settings: Any
+) -> tuple[CrossValidation, SpeechModel]:
+    """Both results from one extraction of features. Settings are those of `cross_validate`."""
+    task = _task(clips, 2, **settings)
+    return _cross_validated(task), _trained_on_all(task)
