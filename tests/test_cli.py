@@ -49,9 +49,8 @@ def test_a_saved_posterior_labels_other_recordings(folder, fits, simulated, caps
     bo.write_table(table, "new.csv")
     assert main("convert new.csv --using saved --runs -o out".split()) == 0
     assert main("evaluate out".split()) == 0
-    assert main("convert new.csv --using saved --smooth 1 --no-report -o out".split()) == 0
-    printed = capsys.readouterr().out
-    assert "prepared otherwise" in printed and "report.html, runs.csv" in printed
+    assert main("convert new.csv --using saved --no-report -o out".split()) == 0
+    assert "report.html, runs.csv" in capsys.readouterr().out
     assert main("convert new.csv --using saved --scale -200 200 -o out".split()) == 2
 
 

@@ -1,35 +1,42 @@
 """What each command does."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 import bayesord as bo
-from bayesord.cli import reading
+from bayesord.cli import outputs, reading
+from bayesord.cli.folder import OutputFolder
 from bayesord.cli.options import given, parser
 from bayesord.errors import InputError
 from bayesord.io.side_tables import read_side_table
 from bayesord.io.writing import refuse_overwriting, staged, write_table
-from bayesord.progress import progress
 from bayesord.ratings import Ratings
-from bayesord.results.comparisons import group_pairs
-from bayesord.results.fit import PAIR_SECONDS, Fit
-from bayesord.results.storage import SUFFIXES
+from bayesord.results.fit import Fit
 
-OUTPUTS = {
-    "labels",
-    "consensus",
-    "windows",
-    "consensus_windows",
-    "pairs",
-    "runs",
-    "consensus_runs",
-    "comparisons",
-    "report",
-}
 METHOD_OPTIONS = {"em": (), "paper": ("decoder",), "posterior": ("step", "draws", "tune", "chains")}
+FITTING_OPTIONS = ("method", "states", "names", "seed", *chain(*METHOD_OPTIONS.values()))
+TRAINING_OPTIONS = ("model", "encoder", "by", "epochs", "seed")
+
+
+def _fit_file(source: str | Path) -> Path:
+    return Path(source, "fit.nc") if Path(source).is_dir() else Path(source)
+
+
+def _named_files(options: Namespace) -> list[Path]:
+    """Every file that an option names for reading."""
+    named = [value for name, value in vars(options).items() if name != "output"]
+    paths = chain.from_iterable(value if isinstance(value, list) else [value] for value in named)
+    return [_fit_file(path) for path in paths if isinstance(path, Path)]
+
+
+def _refuse_options(options: Namespace, names: Iterable[str], reason: str) -> None:
+    for name in given(options, *names):
+        raise InputError(f"--{name.replace('_', '-')} {reason}.")
 
 
 def _spans(setting: float | Path | None) -> pd.DataFrame | float | None:
@@ -43,10 +50,7 @@ def _spans(setting: float | Path | None) -> pd.DataFrame | float | None:
 def _read(options: Namespace) -> Ratings:
     """The input, read and prepared but not yet cut into turns."""
     ratings = bo.read_ratings(options.inputs, **reading.settings(options))
-    files = [
-        *ratings.files,
-        *(v for k, v in vars(options).items() if isinstance(v, Path) and k != "output"),
-    ]
+    files = [*ratings.files, *_named_files(options)]
     if options.rate is not None:
         ratings = ratings.resample(options.rate)
     if options.smooth is not None:
@@ -78,87 +82,46 @@ def _groups(options: Namespace) -> dict[str, str] | None:
 
 
 def _fit(ratings: Ratings, groups: dict[str, str] | None, options: Namespace) -> Fit:
+    chosen = options.method or "em"
     for method, names in METHOD_OPTIONS.items():
-        if method != options.method and (unused := given(options, *names)):
-            raise InputError(f"--{next(iter(unused))} needs --method {method}.")
-    settings = given(options, "states", "names", *METHOD_OPTIONS[options.method])
+        if method != chosen:
+            _refuse_options(options, names, f"needs --method {method}")
+    settings = given(options, "states", "names", *METHOD_OPTIONS[chosen])
     if options.names:
         settings.setdefault("states", len(options.names))
-    if options.method != "paper":
-        settings["seed"] = options.seed
-    if options.method == "posterior":
+    if chosen != "paper":
+        settings |= given(options, "seed")
+    if chosen == "posterior":
         settings["groups"] = groups
-    return getattr(bo, f"fit_{options.method}")(ratings, **settings)
+    return getattr(bo, f"fit_{chosen}")(ratings, **settings)
 
 
-def _say_written(folder: Path, names: list[str]) -> None:
-    print(f"Wrote to {folder}: {', '.join(names)}")
-
-
-def _write_all(fit: Fit, windows: pd.DataFrame | float | None, options: Namespace) -> None:
-    with staged(options.output, fit.ratings.files) as folder, progress("Writing"):
-        for kind in options.format:
-            for name in "labels", "consensus":
-                fit.write_labels(folder / f"{name}{SUFFIXES[kind]}", consensus=name == "consensus")
-        tables = {"levels": fit.levels(), "transitions": fit.transitions(), "status": fit.status()}
-        if windows is not None:
-            tables |= {"windows": fit.labels(windows), "consensus_windows": fit.consensus(windows)}
-        if options.pairs:
-            tables["pairs"] = fit.pairs(
-                PAIR_SECONDS if windows is None else windows, seed=options.seed
-            )
-        if options.runs:
-            tables |= {"runs": fit.runs(), "consensus_runs": fit.runs(consensus=True)}
-        if pairs := group_pairs(fit):
-            tables["comparisons"] = pd.concat(
-                fit.compare_transitions(a, b).assign(comparison=f"{a} minus {b}") for a, b in pairs
-            )
-        for name, table in tables.items():
-            write_table(table, folder / f"{name}.csv")
-        fit.save(folder / "fit.nc")
-        if not options.no_report:
-            bo.write_report(fit, folder / "report.html")
-        written = sorted(path.name for path in folder.iterdir())
-    print(fit)
-    _say_written(options.output, written)
-    earlier = sorted(
-        p.name
-        for p in options.output.iterdir()
-        if p.stem in OUTPUTS and p.name not in written and p.resolve() not in fit.ratings.files
-    )
-    if earlier:
-        print(f"Left from an earlier run, and not of this fit: {', '.join(earlier)}")
-
-
-def _predicted(ratings: Ratings, options: Namespace) -> Fit:
-    if unused := given(options, "states", "names", "decoder", *METHOD_OPTIONS["posterior"]):
-        raise InputError(
-            f"--{next(iter(unused))} cannot go with --using: the saved fit decides it."
-        )
-    saved = bo.load(options.using)
-    if saved.ratings.history != ratings.history:
-        print(
-            "The saved fit's ratings were prepared otherwise: "
-            f"{'; '.join(saved.ratings.history) or 'not at all'}."
-        )
-    return saved.predict(ratings)
+def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
+    """Options for fitting may repeat what a saved fit has, but cannot change it."""
+    held = saved.settings | {"method": saved.method, "states": saved.states, "step": saved.step}
+    held["names"] = next(iter(saved.names.values()))
+    # Pairs are drawn afresh, so there a seed has a use of its own.
+    fixed = [name for name in FITTING_OPTIONS if name != "seed" or not vars(options).get("pairs")]
+    for name, value in given(options, *fixed).items():
+        if value != held.get(name):
+            has = f"has {name} {held[name]}" if name in held else f"takes no {name}"
+            raise InputError(f"--{name} contradicts the saved fit, which {has}. Leave it out.")
 
 
 def convert(options: Namespace) -> None:
-    ratings, groups, windows = (
-        _in_turns(_read(options), options),
-        _groups(options),
-        _spans(options.windows),
-    )
-    for name in "labels.csv", "consensus.csv", "fit.nc":  # Before the work, where that is known.
-        refuse_overwriting(options.output / name, ratings.files)
+    if saved := options.using and bo.load(options.using):
+        _refuse_contradicting(saved, options)
+    ratings = _in_turns(_read(options), options)
+    groups, windows = _groups(options), _spans(options.windows)
+    folder = outputs.folder_for(options, windows, ratings.files)
     ratings.groups(groups)
     if windows is not None:
         ratings.windows(windows)
     print(ratings)
-    fit = _predicted(ratings, options) if options.using else _fit(ratings, groups, options)
-    _write_all(fit, windows, options)
-    if groups and (options.using or options.method != "posterior"):
+    fit = saved.predict(ratings) if saved else _fit(ratings, groups, options)
+    outputs.write_all(fit, windows, options, folder)
+    print(fit, folder.summary, sep="\n")
+    if groups and (saved or options.method != "posterior"):
         print("Groups are compared only when fitting with --method posterior.")
 
 
@@ -169,25 +132,19 @@ def demo(options: Namespace) -> None:
         for at, name in enumerate(simulated.ratings.recordings)
     }
     print(f"Simulated {simulated.ratings}")
-    write_table(simulated.ratings.to_frame(), options.output / "simulated_ratings.csv")
-    write_table(
-        pd.DataFrame(groups.items(), columns=["recording", "group"]),
-        options.output / "simulated_groups.csv",
-    )
-    _say_written(options.output, ["simulated_ratings.csv", "simulated_groups.csv"])
+    folder = OutputFolder(options.output, "demo")
+    with folder.replacing() as scratch:
+        write_table(simulated.ratings.to_frame(), scratch / "simulated_ratings.csv")
+        table = pd.DataFrame(groups.items(), columns=["recording", "group"])
+        write_table(table, scratch / "simulated_groups.csv")
+    print(folder.summary)
     for method in "em", "posterior":
-        print()
-        settings = parser().parse_args(
-            [
-                "convert",
-                "-",
-                f"--output={options.output / method}",
-                f"--method={method}",
-                f"--seed={options.seed}",
-            ]
-        )
+        chosen = {"output": options.output / method, "method": method, "seed": options.seed}
+        settings = parser().parse_args(["convert", "-", *(f"--{k}={v}" for k, v in chosen.items())])
+        folder = outputs.folder_for(settings, None, ())
         fit = _fit(simulated.ratings, groups, settings)
-        _write_all(fit, None, settings)
+        outputs.write_all(fit, None, settings, folder)
+        print("", fit, folder.summary, sep="\n")
         print(
             f"{(fit.labels()['state'] == simulated.states).mean():.1%} of "
             "labels match the simulated truth."
@@ -210,15 +167,14 @@ def _is_fit(source: str) -> bool:
 def evaluate(options: Namespace) -> None:
     if _is_fit(options.inputs[0]):
         if len(options.inputs) > 1 or given(
-            options, "turns", "msp", "rate", "smooth", "lag", "keep_raters", "states"
+            options, "turns", "msp", "rate", "smooth", "lag", "reference", "keep_raters"
         ):
             raise InputError(
                 "A saved fit is evaluated alone and as it is. To prepare or cut, give the ratings."
             )
-        tables, files = (
-            bo.evaluate(bo.load(options.inputs[0]), _groups(options)),
-            [options.groups or Path()],
-        )
+        saved = bo.load(options.inputs[0])
+        _refuse_contradicting(saved, options)
+        tables, files = bo.evaluate(saved, _groups(options)), _named_files(options)
     else:
         ratings, turns = _read(options), _spans(options.turns)
         files = list(ratings.files)
@@ -234,33 +190,38 @@ def evaluate(options: Namespace) -> None:
         else:
             groups = _groups(options)
             tables = bo.evaluate(_fit(_in_turns(ratings, options), groups, options), groups)
-    print(tables)
-    if options.output:
-        with staged(options.output, files) as folder:
-            for name, table in tables.items():
-                write_table(table, folder / f"{name}.csv")
-        _say_written(options.output, [f"{name}.csv" for name in tables])
+    if not options.output:
+        print(tables)
+        return
+    folder = OutputFolder(options.output, "evaluate", files)
+    with folder.replacing() as scratch:
+        for name, table in tables.items():
+            write_table(table, scratch / f"{name}.csv")
+    print(tables, folder.summary, sep="\n")
 
 
 def report(options: Namespace) -> None:
-    source = options.fit / "fit.nc" if options.fit.is_dir() else options.fit
+    source = _fit_file(options.fit)
     target = options.output or source.with_name("report.html")
     target = target / "report.html" if target.is_dir() or not target.suffix else target
     refuse_overwriting(target, [source])
     bo.write_report(bo.load(source), target)
-    _say_written(target.parent, [target.name])
+    print(f"Wrote to {target.parent}: {target.name}")
 
 
 def split(options: Namespace) -> None:
     refuse_overwriting(options.output, [options.words])
     words = read_side_table(options.words, ["start", "end"], ["word", "recording", "speaker"])
     segments = bo.split_words(words, options.longest)
-    write_table(segments, options.output)
+    with staged(options.output.parent) as scratch:
+        write_table(segments, scratch / options.output.name)
     print(f"Wrote {len(segments):,} segments to {options.output}")
 
 
 def speech(options: Namespace) -> None:
     module = bo.speech
+    if options.apply:
+        _refuse_options(options, TRAINING_OPTIONS, "cannot go with --apply, which does not train")
     if options.source.suffix != ".nc":
         clips = module.read_clips(
             options.source, None if options.apply else options.target or "target"
@@ -272,23 +233,20 @@ def speech(options: Namespace) -> None:
         )
     else:
         raise InputError("With a saved fit, say where the recordings' audio is with --audio.")
-    inputs = [
-        path for path in (options.source, options.apply, options.windows) if isinstance(path, Path)
-    ]
-    refuse_overwriting(options.output / "predictions.csv", inputs)
-    with staged(options.output, inputs) as folder:
+    command = "speech --apply" if options.apply else "speech"
+    folder = OutputFolder(options.output, command, _named_files(options))
+    folder.require_free(["predictions.csv", *([] if options.apply else ["model.safetensors"])])
+    with folder.replacing() as scratch:
         if options.apply:
-            write_table(
-                module.load_model(options.apply).predict(clips, options.cache),
-                folder / "predictions.csv",
-            )
+            predictions = module.load_model(options.apply).predict(clips, options.cache)
+            write_table(predictions, scratch / "predictions.csv")
         else:
-            settings = given(options, "model", "encoder", "by", "epochs", "cache", "seed")
-            result = module.cross_validate(clips, **settings)
-            print(result)
+            settings = given(options, *TRAINING_OPTIONS, "cache")
+            result, model = module.cross_validate_and_train(clips, **settings)
             for name in "predictions", "folds", "scores":
-                write_table(getattr(result, name), folder / f"{name}.csv")
-            bo.plots.predictions(result.predictions).savefig(folder / "predictions.png", dpi=150)
-            module.train(clips, **settings).save(folder / "model.safetensors")
-        written = sorted(path.name for path in folder.iterdir())
-    _say_written(options.output, written)
+                write_table(getattr(result, name), scratch / f"{name}.csv")
+            bo.plots.predictions(result.predictions).savefig(scratch / "predictions.png", dpi=150)
+            model.save(scratch / "model.safetensors")
+    if not options.apply:
+        print(result)
+    print(folder.summary)

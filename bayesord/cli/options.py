@@ -56,11 +56,11 @@ def _reading(command: ArgumentParser) -> None:
 
 def _fitting(command: ArgumentParser) -> None:
     add = command.add_argument_group("fitting").add_argument
-    add("--method", choices=["em", "paper", "posterior"], default="em", help="default: em")
+    add("--method", choices=["em", "paper", "posterior"], help="default: em")
     add("--states", type=int, metavar="N", help="default: 3")
     add("--names", nargs="+", metavar="NAME", help="the states' names, lowest first")
     add("--groups", type=Path, metavar="FILE", help="a table of recording,group to compare")
-    add("--seed", type=int, default=0, metavar="N")
+    add("--seed", type=int, metavar="N", help="default: 0")
     add("--decoder", choices=["viterbi", "marginal", "threshold"], help="paper: default viterbi")
     add("--step", type=float, metavar="SECONDS", help="posterior: the model's time step, default 1")
     for name in "draws", "tune", "chains":
@@ -76,7 +76,7 @@ def _writing(command: ArgumentParser) -> None:
         type=str.lower,
         choices=["csv", "parquet", "eaf", "textgrid"],
         default=["csv"],
-        help="of labels and consensus; default: csv",
+        help="tables as csv or parquet, labels also as tiers; default: csv",
     )
     add(
         "--windows",
@@ -97,14 +97,14 @@ def _speech(command: ArgumentParser) -> None:
     add("--target", help="with a fit: soft (default), hard or merged; with a table: its column")
     add("--dimension", help="with a fit: default arousal")
     add("--windows", type=_windows, metavar="SECONDS|FILE", help="with a fit: the clips")
-    add("--model", choices=["mfcc", "wav2vec"], default="mfcc")
+    add("--model", choices=["mfcc", "wav2vec"], help="default: mfcc")
     add("--encoder", metavar="NAME|DIR", help="default: facebook/wav2vec2-large-xlsr-53")
     add("--by", metavar="COLUMN", help="leave out one of these; default: speaker, else recording")
     add("--epochs", type=int, metavar="N", help="at most; default: 40")
     add(
         "--cache", type=Path, metavar="DIR", help="for wav2vec features; default: ~/.cache/bayesord"
     )
-    add("--seed", type=int, default=0, metavar="N")
+    add("--seed", type=int, metavar="N", help="default: 0")
     add(
         "--apply",
         type=Path,
@@ -137,6 +137,7 @@ def parser() -> ArgumentParser:
     add(
         "--msp",
         nargs=2,
+        type=Path,
         metavar=("TIME_LABELS", "LABELS_CSV"),
         help="take turns and categories from the MSP corpora",
     )

@@ -1,0 +1,20 @@
+"""Two settings of Python's garbage collector, for the program only and never for the API.
+
+On small files much of a run would go to the collector, which scans the objects of pandas,
+numba and xarray again and again while they are imported, and once more at exit.
+"""
+
+import gc
+import sys
+
+# New objects between scans; Python's default is 700 to 2,000. Arrays are freed without scans.
+THRESHOLD = 200_000
+
+
+def scan_rarely() -> None:
+    gc.set_threshold(THRESHOLD)
+
+
+def skip_last_scan() -> None:
+    if "torch" not in sys.modules:  # Its bindings report leaks unless they are collected.
+        gc.freeze()

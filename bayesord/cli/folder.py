@@ -1,0 +1,175 @@
+"""An output folder in which all of a command's files are from its latest run.
+
+A record in the folder lists each file that a command wrote, with a checksum. So a file is
+deleted only if it is known to be bayesord's and unchanged, never for its name alone.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from bayesord.errors import InputError, listed
+from bayesord.io import kinds, writing
+from bayesord.threads import in_threads
+
+RECORD = "bayesord-files.json"
+# A new fit outdates the evaluation of the one before it. A speech model took too long to lose.
+OUTDATES = {"convert": ("convert", "evaluate")}
+# Folders written by 0.1.0 have no record. There, these columns tell convert's tables.
+UNRECORDED_TABLES = {
+    **dict.fromkeys(["labels", "windows", "runs"], ("rater", "state", "label")),
+    **dict.fromkeys(["consensus", "consensus_windows"], ("label", "disagreement")),
+    "consensus_runs": ("start", "state", "label"),
+    "levels": ("state", "mean", "sd"),
+    "transitions": ("from_state", "to_state"),
+    "status": ("status", "stopped"),
+    "pairs": ("first_start", "direction", "support"),
+    "comparisons": ("from_state", "comparison"),
+}
+
+
+class Entry(NamedTuple):
+    command: str
+    checksum: int
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def _made_by_convert(folder: Path, name: str) -> bool:
+    """Whether a file has both the name and the content of one that convert writes."""
+    path, kind = Path(name), kinds.kind_of(folder / name)
+    if kind.name in (kinds.ELAN, kinds.TEXTGRID):
+        return Path(path.parts[0]).stem in ("labels", "consensus")
+    if name == path.name and path.stem in UNRECORDED_TABLES:
+        return kind.columns >= {"dimension", *UNRECORDED_TABLES[path.stem]}
+    return (name, kind.name) in (("fit.nc", kinds.FIT), ("report.html", kinds.REPORT))
+
+
+class OutputFolder:
+    def __init__(self, path: Path, command: str, inputs: Iterable[Path] = ()) -> None:
+        self.path, self.command, self.inputs = path, command, list(inputs)
+        self.outdated_commands = OUTDATES.get(command, (command,))
+        self.summary = ""
+        self._read_record()
+
+    def _read_record(self) -> None:
+        self.record: dict[str, Entry] = {}
+        if not (self.path / RECORD).exists():
+            return
+        try:
+            entries = json.loads((self.path / RECORD).read_bytes())["files"].items()
+            record = {name: Entry(**entry) for name, entry in entries}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(f"{self.path / RECORD} is not bayesord's record. Move it.") from None
+        self.record = {name: entry for name, entry in record.items() if self._holds(name)}
+
+    def _holds(self, name: str) -> bool:
+        """Whether this is a file in the folder itself, and not one that a link leads to."""
+        path = self.path.resolve() / name
+        return path.is_file() and path.resolve() == path and not Path(name).is_absolute()
+
+    def _is_unchanged(self, name: str) -> bool:
+        # `bayesord report` may have drawn the page again.
+        redrawn = name == "report.html" and _made_by_convert(self.path, name)
+        return redrawn or _checksum(self.path / name) == self.record[name].checksum
+
+    def _refuse_losing(self, name: str) -> None:
+        target = self.path / name
+        writing.refuse_overwriting(target, self.inputs)
+        if name not in self.record:
+            return
+        if (writer := self.record[name].command) not in self.outdated_commands:
+            raise InputError(f"{target} is a result of `{writer}`. Choose another output folder.")
+        if not self._is_unchanged(name):
+            raise InputError(
+                f"{target} has been changed since bayesord wrote it, and would be lost. "
+                "Move it, or choose another output folder."
+            )
+
+    def require_free(self, names: Iterable[str]) -> None:
+        """Refuse before the work, and not after it, if these files cannot be written."""
+        for name in names:
+            target = self.path / name
+            writing.refuse_overwriting(target, self.inputs)
+            if name in self.record:
+                self._refuse_losing(name)
+            elif self.command == "convert" and target.exists() and target.stat().st_size:
+                if not _made_by_convert(self.path, name):
+                    raise InputError(
+                        f"{target} is not an earlier result, and would be lost. "
+                        "Move it, or choose another output folder."
+                    )
+        with writing.scratch_in(self.path):
+            pass
+
+    def _earlier_files(self) -> dict[str, bool]:
+        """Files that this run outdates, and whether each is still as it was written."""
+        names = [
+            name for name in self.record if self.record[name].command in self.outdated_commands
+        ]
+        earlier = dict(zip(names, in_threads(self._is_unchanged, names), strict=True))
+        fit = self.path / "fit.nc"
+        if self.command == "convert":
+            for path in (
+                *self.path.glob("*.*"),
+                *self.path.glob("labels/*"),
+                *self.path.glob("consensus/*"),
+            ):
+                name = path.relative_to(self.path).as_posix()
+                known = path.stem in (*UNRECORDED_TABLES, "report") or name != path.name
+                if known and name not in self.record and self._holds(name):
+                    if _made_by_convert(self.path, name):
+                        # The fit was saved after the labels, so anything newer may be edited.
+                        older = fit.exists() and path.stat().st_mtime <= fit.stat().st_mtime
+                        earlier[name] = name == "report.html" or (older and not self.record)
+        return earlier
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Yield an empty folder. If the block succeeds, its files succeed the last run's."""
+        with writing.scratch_in(self.path) as scratch:
+            yield scratch
+            self._read_record()  # Another command may have finished meanwhile.
+            written, earlier = writing.files_in(scratch), self._earlier_files()
+            for name in written:
+                writing.refuse_overwriting(self.path / name, self.inputs)
+                if not earlier.get(name):
+                    self._refuse_losing(name)
+                    writing.refuse_other_kind(scratch / name, self.path / name)
+            left = sorted(set(earlier) - set(written))
+            stale = [
+                name
+                for name in left
+                if earlier[name] and not writing.is_among(self.path / name, self.inputs)
+            ]
+            checksums = in_threads(_checksum, [scratch / name for name in written])
+            record = {name: entry for name, entry in self.record.items() if name not in stale}
+            for name, checksum in zip(written, checksums, strict=True):
+                record[name] = Entry(self.command, checksum)
+            files = {name: entry._asdict() for name, entry in record.items()}
+            (scratch / RECORD).write_text(json.dumps({"files": files}, indent=1))
+            writing.move_in(scratch, self.path, stale)
+        for inner in {Path(name).parent for name in stale} - {Path()}:
+            with suppress(OSError):
+                (self.path / inner).rmdir()
+        self.summary = self._summary(written, stale, [name for name in left if name not in stale])
+
+    def _summary(self, written: list[str], stale: list[str], kept: list[str]) -> str:
+        def outermost(names: list[str]) -> str:
+            return ", ".join(dict.fromkeys(Path(name).parts[0] for name in names))
+
+        lines = [f"Wrote to {self.path}: {outermost(written)}"]
+        if stale:
+            lines.append(f"Removed an earlier run's {listed(stale)}")
+        if kept:
+            lines.append(f"Not of this run, but kept as changed or read by you: {listed(kept)}")
+        return "\n".join(lines)
