@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 from bayesord.errors import InputError, require_choice
 
 NO_PAIRS = "no item was rated twice"
+ONE_PAIR = "only one item was rated twice"
 NO_VARIATION = "the ratings never vary"
 MOST_CATEGORIES = 2000
+ONE_ITEM = 1 + 1e-9  # Pieces of a segment have weights that add up to 1, but for rounding.
 
 
 class Statistic(float):
@@ -54,6 +56,8 @@ def chance_corrected(table: np.ndarray, distance: np.ndarray, correction: float 
     """1 - observed / expected distance, for a table of counts of pairs of categories."""
     if table.sum() <= correction:
         return Statistic(reason=NO_PAIRS)
+    if table.sum() - correction < ONE_ITEM:
+        return Statistic(reason=ONE_PAIR)
     expected = table.sum(1) @ distance @ table.sum(0) / (table.sum() - correction)
     return (
         Statistic(1 - (table * distance).sum() / expected)
@@ -97,6 +101,8 @@ def concordance(count: float, x: float, y: float, xx: float, yy: float, xy: floa
     """Lin's coefficient from sums over the items that both rated."""
     if count <= 0:
         return Statistic(reason=NO_PAIRS)
+    if count < ONE_ITEM:
+        return Statistic(reason=ONE_PAIR)
     by_chance = xx + yy - 2 * x * y / count
     if by_chance <= 1e-12 * (xx + yy):
         return Statistic(reason=NO_VARIATION)
