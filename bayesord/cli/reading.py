@@ -1,7 +1,10 @@
 """The options that say how input is read."""
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesord.ratings import Ratings
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -83,3 +86,9 @@ def settings(options: Namespace) -> dict[str, Any]:
     chosen = {name: getattr(options, name) for name in names}
     chosen |= {"scale": options.scale and tuple(options.scale), "columns": dict(options.column)}
     return {name: value for name, value in chosen.items() if value is not None}
+
+
+def read(options: Namespace) -> "Ratings":
+    from bayesord.io import read_ratings
+
+    return read_ratings(options.inputs, **settings(options))
