@@ -65,5 +65,5 @@ def test_a_mixture_ignores_gaps_order_and_other_traces():
     together = hmm.Traces.packed(np.r_[gapped, 7.0, 7.0, 8.0], np.array([599, 3]))
     alone = mixture.mixtures(hmm.Traces.packed(values, np.array([500])), 3)
     found = mixture.mixtures(together, 3)
-    np.testing.assert_array_equal(found[:, :1], alone)
+    np.testing.assert_array_equal(np.array(found)[:, :1], alone)
     np.testing.assert_array_equal(found[1, 1], [7, 8, np.nan])

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesord.hmm.jit import kernel
 
-BINS_BY_COUNT = 12  # For each state.
+BINS_BY_COUNT = 12  # For each state, so that a boundary can move in small steps.
 BINS_BY_WIDTH = 47.7  # Not whole, so that no value of a stepped scale lies on an edge.
-BINS_BY_DISTINCT = 32  # At least the most states.
+BINS_BY_DISTINCT = 32  # Twice the most states, so that few distinct values stay apart.
 
 
 @kernel

@@ -10,8 +10,10 @@ import pandas as pd
 
 from bayesord.em.sample import Sample
 
-CELL_SECONDS = 30.0
-LEAST_VARIANCE = 1e-6  # Of a dimension whose variance is 1.
+CELL_SECONDS = 30.0  # Long beside raters' differences in lag, and short beside a recording.
+LEAST_VARIANCE = 1e-6  # Of a dimension whose variance is 1. A rater with less shows no gain.
+TOLERANCE = 1e-4  # SDs. Offsets and gains that change less move no label.
+ROUNDS = 300  # A bound on the time; raters joined only through long chains need the most.
 
 
 def cell_moments(sample: Sample) -> pd.DataFrame:
@@ -40,6 +42,11 @@ def link(cells: pd.DataFrame, raters: list[str], centred: bool) -> tuple[np.ndar
 
     Any other rater in `cells` is already on the common scale, and fixes it. If `centred`,
     0 means the same to everyone and only gains are sought.
+
+    Each round puts all raters on the common scale, pools them in each cell, and then sets
+
+        gain = SD of the rater's values / SD of the pooled values in the rater's cells
+        offset = mean of the rater's values - gain * mean of those pooled values
     """
     size = len(raters) + 1
     rater = pd.Index(raters).get_indexer(cells["rater"]) % size
@@ -64,7 +71,7 @@ def link(cells: pd.DataFrame, raters: list[str], centred: bool) -> tuple[np.ndar
     in_cell = np.maximum(np.bincount(cell, weights), 1e-300)
 
     offset, gain = np.zeros(size), np.ones(size)
-    for _ in range(300):
+    for _ in range(ROUNDS):
         a, b = offset[rater], gain[rater]
         shared_mean = np.bincount(cell, weights * (mean - a) / b) / in_cell
         shared_square = np.bincount(cell, weights * (square - 2 * a * mean + a**2) / b**2) / in_cell
@@ -79,7 +86,7 @@ def link(cells: pd.DataFrame, raters: list[str], centred: bool) -> tuple[np.ndar
                 new_offset[members] -= new_gain[members] * shift
         change = abs(new_offset - offset).max() + abs(new_gain - gain).max()
         offset, gain = new_offset, new_gain
-        if change < 1e-4:
+        if change < TOLERANCE:
             break
     return np.where(free, offset, np.nan)[:-1], np.where(free, gain, np.nan)[:-1]
 

@@ -6,6 +6,7 @@ Like a bin, a component is a column of a count, a mean and a variance.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,30 @@ from bayesord.hmm.jit import kernel
 from bayesord.hmm.lanes import WIDTH, at_least, empty, exp2, fill, log2, sum_of, with_lane
 from bayesord.threads import in_threads
 
-ADDED_VARIANCE = 1e-6
+ADDED_VARIANCE = 1e-6  # Keeps a component on one exact value finite, as in scikit-learn.
 # These three are in log-likelihood for each frame.
-TOLERANCE = 1e-3
-LAST_TOLERANCE = 2e-4  # For the start that wins.
-FAR_LIKELIER = 0.5
-ITERATIONS = 100
-SORTED_AT_ONCE = 200_000  # Frames.
+TOLERANCE = 1e-3  # scikit-learn's default, which is enough to rank starts.
+LAST_TOLERANCE = 2e-4  # For the start that wins, whose values Baum-Welch begins from.
+FAR_LIKELIER = 0.5  # Enough to outweigh components that nest.
+ITERATIONS = 100  # scikit-learn's default.
+SORTED_AT_ONCE = 200_000  # Frames: few enough to stay in the processor's cache.
+
+
+class Mixtures(NamedTuple):
+    """Each is (traces, states), sorted by mean, and NaN beyond a trace's distinct values."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
 
 
 @kernel
 def improve(mixture: np.ndarray, bins: np.ndarray, tolerance: float) -> float:
-    """Run EM in place, and return the bound for each frame at its last E-step."""
+    """Run EM in place, and return the bound for each frame at its last E-step.
+
+    A bin with mean m and variance v belongs to component k in proportion to
+    weight[k] / sqrt(variance[k]) * exp(-((m - mean[k])**2 + v) / (2 variance[k])).
+    """
     states, groups = mixture.shape[1], -(-bins.shape[1] // WIDTH)
     side_by_side, density, sums = empty((3, groups)), empty((states,)), empty((3, states))
     for row in range(3):
@@ -147,10 +160,9 @@ def _rated_values(traces: Traces, table: np.ndarray) -> np.ndarray:
     return rated
 
 
-def mixtures(traces: Traces, states: int) -> np.ndarray:
-    """Weights, means and variances, each (traces, states) and sorted by mean.
+def mixtures(traces: Traces, states: int) -> Mixtures:
+    """Fit a mixture to each trace.
 
-    Components beyond a trace's distinct values are NaN.
     EM starts from k-means, equal shares and equal widths. A later start wins if it is likelier
     and its components do not nest, or if it is far likelier.
     """
@@ -168,4 +180,4 @@ def mixtures(traces: Traces, states: int) -> np.ndarray:
         shares.append(share)
     list(in_threads(fit, shares))
     found[:, 0] /= np.nansum(found[:, 0], 1, keepdims=True)
-    return np.take_along_axis(found, found[:, 1:2].argsort(), 2).swapaxes(0, 1)
+    return Mixtures(*np.take_along_axis(found, found[:, 1:2].argsort(), 2).swapaxes(0, 1))

@@ -15,11 +15,13 @@ from bayesord.em.levels import Levels, score
 from bayesord.em.tied import earliest_best, fit_tied
 from bayesord.hmm import Traces, expectations
 
-REPLICATES = 64
-FEWEST_SOURCES = 5  # With fewer recordings, stretches of them are drawn instead.
-STRETCHES = 12
-BATCH = 20_000  # Traces refitted at once.
-UNKNOWN = 3.0  # An error that leaves a level to its prior.
+REPLICATES = 64  # Gives a standard error to within 1 / sqrt(2 * 64), or 9%.
+FEWEST_SOURCES = 5  # Fewer recordings have too few halves, so stretches of them are drawn instead.
+STRETCHES = 12  # For each such rater: enough halves, and each still long beside the noise.
+BATCH = 20_000  # Traces refitted at once, which bounds the memory.
+UNKNOWN = 3.0  # An error that spans the common scale, and so leaves a level to its prior.
+LEFT_OUT_WEIGHT = 1e-3  # Not 0, so that no rater is ever left with nothing.
+TOLERANCE = 1e-4  # Looser than the fit's own: halves differ by far more.
 
 
 class Errors(NamedTuple):
@@ -30,8 +32,13 @@ class Errors(NamedTuple):
     visits: np.ndarray  # (raters, states) frames in each state
 
 
-def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
-    """Pieces of traces, each one's rater, and the unit that it is drawn with."""
+class _Pieces(NamedTuple):
+    traces: Traces
+    rater: np.ndarray
+    unit: np.ndarray  # pieces of one unit are drawn together
+
+
+def _units(levels: Levels) -> _Pieces:
     sample = levels.sample
     sources = pd.Series(sample.source).groupby(sample.rater).nunique().to_numpy()
     frames = np.bincount(sample.rater, sample.traces.length).astype(int)
@@ -41,10 +48,16 @@ def _units(levels: Levels) -> tuple[Traces, np.ndarray, np.ndarray]:
     middle = sample.times()[pieces.first + pieces.length // 2]
     stretch = np.where(sources[rater] >= FEWEST_SOURCES, 0, middle // (size[rater] * sample.step))
     keys = pd.DataFrame({"source": sample.source[trace], "stretch": stretch})
-    return pieces, rater, keys.groupby(["source", "stretch"], sort=True).ngroup().to_numpy()
+    unit = keys.groupby(["source", "stretch"], sort=True).ngroup().to_numpy()
+    return _Pieces(pieces, rater, unit)
 
 
 def standard_errors(levels: Levels, seed: int) -> Errors:
+    """A level's error is sqrt(mean over halves of (the half's level - the whole's)**2).
+
+    It is at least sd / sqrt(frames / memory), and gains UNKNOWN * held**2, where `held` is the
+    share of the level's frames that the anchor made up.
+    """
     pieces, rater, unit = _units(levels)
     best, anchor = levels.parameters, levels.anchor
     raters, states = best.mean.shape
@@ -52,8 +65,9 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
     usual, wide = anchor.parameters.mean, np.maximum(best.sd, 1 / states)
     shifted = (usual + shift / states * ~anchor.pinned for shift in (0, -2, 2))
     starts = [best, rival, *(best._replace(mean=mean, sd=wide) for mean in shifted)]
-    # Left-out units keep a trace of weight, so that no rater is ever left with nothing.
-    weights = np.random.default_rng(seed).integers(0, 2, (REPLICATES, unit.max() + 1)) + 1e-3
+    weights = (
+        np.random.default_rng(seed).integers(0, 2, (REPLICATES, unit.max() + 1)) + LEFT_OUT_WEIGHT
+    )
     frames = np.bincount(rater, pieces.length)
 
     draws = []
@@ -63,16 +77,14 @@ def standard_errors(levels: Levels, seed: int) -> Errors:
         ends, scores = [], []
         for start in starts:
             copies = start.take(np.tile(np.arange(raters), len(batch)))
-            found = fit_tied(pieces, rater, copies, anchor, 1e-4, weight)
-            mean, sd = (field.reshape(-1, raters, states) for field in found.parameters[:2])
+            found = fit_tied(pieces, rater, copies, anchor, TOLERANCE, weight)
+            mean = found.parameters.mean.reshape(-1, raters, states)
+            sd = found.parameters.sd.reshape(mean.shape)
             fit = found.totals.log_likelihood.reshape(-1, raters)
             ends.append(np.concatenate([mean, np.log(sd)], -1))
             scores.append(score(fit, mean, sd, anchor, levels.memory))
-        draws.append(
-            np.take_along_axis(np.array(ends), earliest_best(np.array(scores))[None, ..., None], 0)[
-                0
-            ]
-        )
+        winners = earliest_best(np.array(scores))[None, ..., None]
+        draws.append(np.take_along_axis(np.array(ends), winners, 0)[0])
     estimate = np.column_stack([best.mean, np.log(best.sd)])
     variance = ((np.concatenate(draws) - estimate) ** 2).mean(0)
 
