@@ -101,7 +101,7 @@ def test_neutral_pins_the_middle_state(simulated):
 
 def test_one_wild_value_claims_no_level():
     values = np.repeat([0.0, 1, 2, 1, 0, 2], 100) + np.random.default_rng(3).normal(0, 0.1, 600)
-    values[250] = 999
+    values[250] = 998.5
     np.testing.assert_allclose(
         bo.fit_em(bo.read_ratings(long_table({("a", "b"): values}))).levels()["mean"],
         [0, 1, 2],

@@ -12,11 +12,14 @@ from bayesord.em.baum_welch import Outcome, baum_welch, gain_for_each_frame, in_
 from bayesord.hmm import Expectations, Parameters, Traces
 from bayesord.hmm.chains import normalised
 
-LEAST_SD = 0.01
-LEAST_SD_SHARE = 0.25  # Of the shared SD, where states have their own.
-LEAST_GAP = 1e-3
-PINNED_GAP = 0.25  # A free state stays this far from a pinned one.
-ITERATIONS = 200
+LEAST_SD = 0.01  # Keeps the likelihood finite for a rater who uses only a few exact values.
+LEAST_SD_SHARE = 0.25  # Of the shared SD, where states have their own: none collapses on a plateau.
+LEAST_GAP = 1e-3  # Between levels, so that their order is strict.
+PINNED_GAP = 0.25  # From a pinned state, so that no free one takes the resting frames from it.
+ITERATIONS = 200  # A bound on the time. A fit that reaches it says so in its status.
+# EM stops at this gain in log-likelihood for each frame. Starts need only be ranked.
+SEARCH_TOLERANCE, FINAL_TOLERANCE = 1e-5, 1e-6
+NEAR_TIE = 1e-3  # In log-likelihood. Rounding must not choose between starts.
 
 
 class Anchor(NamedTuple):
@@ -26,9 +29,7 @@ class Anchor(NamedTuple):
     frames: np.ndarray  # (models, states) made-up frames at the anchor's means
     pinned: np.ndarray  # (states,) means that stay at the anchor's
     shared_sd: bool = True
-
-    def take(self, index: np.ndarray) -> "Anchor":
-        return Anchor(self.parameters.take(index), self.frames[index], *self[2:])
+    spare: np.ndarray | None = None  # (states,) left empty: entered only as the anchor enters them
 
 
 def fit_tied(
@@ -39,28 +40,38 @@ def fit_tied(
     tolerance: float,
     weight: np.ndarray | None = None,
 ) -> Outcome:
-    """`start` may hold several starts for all the anchor's models, one after the other."""
+    """Run EM. `start` may hold several starts for all the anchor's models, one after the other.
+
+    With g[t, k] the chance of state k at frame t, n[j, k] the expected moves from j to k, and
+    the anchor's means m, frames a and transitions P, each step sets
+
+        mean[k] = (sum_t g[t, k] y[t] + a[k] m[k]) / (sum_t g[t, k] + a[k])
+        sd ** 2 = sum_t,k g[t, k] (y[t] - mean[k]) ** 2 / sum_t,k g[t, k]
+        transition[j, k] in proportion to n[j, k] + P[j, k]
+    """
     models, states = anchor.frames.shape
     starts = len(start.mean) // models
-    gaps = np.arange(states) - np.argmax(anchor.pinned)
+    pinned, spare = anchor.pinned, False if anchor.spare is None else anchor.spare
+    side = np.sign(np.arange(states) - np.argmax(pinned))
 
     def maximise(totals: Expectations, old: Parameters, running: np.ndarray) -> Parameters:
-        prior, frames, pinned, shared_sd = anchor.take(running % models)
+        prior, frames = anchor.parameters.take(running % models), anchor.frames[running % models]
         pull = frames * (prior.mean - old.mean)
         mean = old.mean + (totals.error + pull) / (totals.visits + frames)
         if pinned.any():
-            edge = prior.mean[:, [pinned.argmax()]] + PINNED_GAP * np.sign(gaps)
-            mean = np.where(gaps < 0, np.minimum(mean, edge), np.maximum(mean, edge))
-            mean = np.where(pinned, prior.mean, mean)
+            edge = prior.mean[:, [pinned.argmax()]] + PINNED_GAP * side
+            mean = np.where(side < 0, np.minimum(mean, edge), np.maximum(mean, edge))
+        mean = np.where(pinned | spare, prior.mean, mean)
         shift = mean - old.mean
         squares = totals.squares - 2 * shift * totals.error + shift**2 * totals.visits
         variance = squares.sum(1) / np.maximum(totals.visits.sum(1), 1e-300)
         sd = np.sqrt(np.maximum(variance, LEAST_SD**2))[:, None].repeat(states, 1)
-        if not shared_sd:
+        if not anchor.shared_sd:
             own = np.sqrt(np.maximum(squares + sd**2, 0) / (totals.visits + 1))
             sd = np.maximum(own, LEAST_SD_SHARE * sd)
-        transition = normalised(totals.moves + prior.transition)
-        return Parameters(mean, sd, transition, normalised(totals.opening + prior.initial))
+        transition = normalised(np.where(spare, 0, totals.moves) + prior.transition)
+        initial = normalised(np.where(spare, 0, totals.opening) + prior.initial)
+        return Parameters(mean, sd, transition, initial)
 
     outcome = baum_welch(
         traces.take(np.tile(np.arange(len(owner)), starts)),
@@ -81,4 +92,4 @@ def fit_tied(
 
 def earliest_best(scores: np.ndarray) -> np.ndarray:
     """The row with the best score in each column. Near ties go to the earliest start."""
-    return (scores >= scores.max(0) - 1e-3).argmax(0)
+    return (scores >= scores.max(0) - NEAR_TIE).argmax(0)
