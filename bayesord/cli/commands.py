@@ -49,7 +49,7 @@ def _spans(setting: float | Path | None) -> pd.DataFrame | float | None:
 
 def _read(options: Namespace) -> Ratings:
     """The input, read and prepared but not yet cut into turns."""
-    ratings = bo.read_ratings(options.inputs, **reading.settings(options))
+    ratings = reading.read(options)
     files = [*ratings.files, *_named_files(options)]
     if options.rate is not None:
         ratings = ratings.resample(options.rate)

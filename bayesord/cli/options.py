@@ -32,7 +32,12 @@ def _windows(text: str) -> float | Path:
 def _reading(command: ArgumentParser) -> None:
     reading.add_options(command)
     add = command.add_argument_group("preparation, in this order").add_argument
-    add("--rate", type=float, metavar="HZ", help="resample")
+    add(
+        "--rate",
+        type=float,
+        metavar="HZ",
+        help="resample; for input with no times, also its rate unless --frame-rate is given",
+    )
     add("--smooth", type=float, metavar="SECONDS", help="moving average")
     add(
         "--lag",

@@ -40,7 +40,8 @@ class Encoder:
         Only waves of one length share a batch, so none is padded. An attention mask would hide
         padding from models with feat_extract_norm="layer", but the others normalise over it.
         """
-        by_length, found = defaultdict(list), {}
+        by_length = defaultdict(list)
+        found: dict[int, np.ndarray] = {}
         for at, wave in enumerate(waves):
             by_length[len(wave)].append(at)
         for length, members in by_length.items():
