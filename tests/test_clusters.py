@@ -66,4 +66,4 @@ def test_a_mixture_ignores_gaps_order_and_other_traces():
     alone = mixture.mixtures(hmm.Traces.packed(values, np.array([500])), 3)
     found = mixture.mixtures(together, 3)
     np.testing.assert_array_equal(np.array(found)[:, :1], alone)
-    np.testing.assert_array_equal(found[1, 1], [7, 8, np.nan])
+    np.testing.assert_array_equal(found.mean[1], [7, 8, np.nan])

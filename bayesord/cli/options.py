@@ -22,6 +22,12 @@ def _lag(text: str) -> float | str:
         raise ArgumentTypeError("expected seconds or auto") from None
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**63:
+        raise ArgumentTypeError("expected a whole number from 0")
+    return int(text)
+
+
 def _windows(text: str) -> float | Path:
     try:
         return float(text)
@@ -65,7 +71,7 @@ def _fitting(command: ArgumentParser) -> None:
     add("--states", type=int, metavar="N", help="default: 3")
     add("--names", nargs="+", metavar="NAME", help="the states' names, lowest first")
     add("--groups", type=Path, metavar="FILE", help="a table of recording,group to compare")
-    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--seed", type=_seed, metavar="N", help="default: 0")
     add("--decoder", choices=["viterbi", "marginal", "threshold"], help="paper: default viterbi")
     add("--step", type=float, metavar="SECONDS", help="posterior: the model's time step, default 1")
     for name in "draws", "tune", "chains":
@@ -109,7 +115,7 @@ def _speech(command: ArgumentParser) -> None:
     add(
         "--cache", type=Path, metavar="DIR", help="for wav2vec features; default: ~/.cache/bayesord"
     )
-    add("--seed", type=int, metavar="N", help="default: 0")
+    add("--seed", type=_seed, metavar="N", help="default: 0")
     add(
         "--apply",
         type=Path,
@@ -132,7 +138,7 @@ def parser() -> ArgumentParser:
 
     add = command("demo", "convert simulated ratings by EM and by the posterior")
     add("-o", "--output", type=Path, default=Path("bayesord-demo"), metavar="DIR")
-    add("--seed", type=int, default=0, metavar="N")
+    add("--seed", type=_seed, default=0, metavar="N")
     command("inspect", "show what is understood of the input, without fitting", _reading)
     add = command("convert", "convert ratings to ordinal labels", _reading, _fitting, _writing)
     add("--using", type=Path, metavar="FIT", help="label with this saved fit instead of fitting")

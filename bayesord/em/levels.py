@@ -131,7 +131,8 @@ def fit_levels(
     # Rounding makes what follows identical, bit for bit, in any units.
     sample = sample.with_values(np.rint((values - origin) / (unit * GRAIN)) * GRAIN)
     pins = np.rint((pins - origin) / (unit * GRAIN)) * GRAIN
-    ends = np.rint((np.array([low, high]) - origin) / (unit * GRAIN)) * GRAIN
+    ends = ((np.array([low, high]) - origin) / unit).clip(-1 / GRAIN, 1 / GRAIN)
+    ends = np.rint(ends / GRAIN) * GRAIN
     population, scales = _fit_population(_for_search(sample), pins, ends, centred, starts, seed)
     levels = _fit_raters(sample, population, scales, starts, seed)
     return replace(
