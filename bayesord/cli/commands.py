@@ -1,5 +1,7 @@
 """What each command does."""
 
+import os
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
@@ -126,20 +128,23 @@ def convert(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
+    output = options.output or Path("bayesord-demo")
+    if not options.output and not os.access(".", os.W_OK):
+        output = Path(tempfile.mkdtemp(prefix="bayesord-demo-"))
     simulated = bo.simulate(dimensions=("arousal", "valence"), seed=options.seed)
     groups = {
         name: "odd" if at % 2 == 0 else "even"
         for at, name in enumerate(simulated.ratings.recordings)
     }
     print(f"Simulated {simulated.ratings}")
-    folder = OutputFolder(options.output, "demo")
+    folder = OutputFolder(output, "demo")
     with folder.replacing() as scratch:
         write_table(simulated.ratings.to_frame(), scratch / "simulated_ratings.csv")
         table = pd.DataFrame(groups.items(), columns=["recording", "group"])
         write_table(table, scratch / "simulated_groups.csv")
     print(folder.summary)
     for method in "em", "posterior":
-        chosen = {"output": options.output / method, "method": method, "seed": options.seed}
+        chosen = {"output": output / method, "method": method, "seed": options.seed}
         settings = parser().parse_args(["convert", "-", *(f"--{k}={v}" for k, v in chosen.items())])
         folder = outputs.folder_for(settings, None, ())
         fit = _fit(simulated.ratings, groups, settings)

@@ -137,7 +137,7 @@ def parser() -> ArgumentParser:
         return added.add_argument
 
     add = command("demo", "convert simulated ratings by EM and by the posterior")
-    add("-o", "--output", type=Path, default=Path("bayesord-demo"), metavar="DIR")
+    add("-o", "--output", type=Path, metavar="DIR", help="default: bayesord-demo")
     add("--seed", type=_seed, default=0, metavar="N")
     command("inspect", "show what is understood of the input, without fitting", _reading)
     add = command("convert", "convert ratings to ordinal labels", _reading, _fitting, _writing)
