@@ -1,63 +1,67 @@
-"""The three methods, from Ratings to a Fit."""
+"""From Ratings to a Fit: the three methods, and the steps of the posterior one by one."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesord.em import paper
 from bayesord.em.levels import STARTS, Levels, fit_levels
 from bayesord.errors import InputError, require_choice, require_positive
-from bayesord.posterior.priors import Prior, with_defaults
+from bayesord.fitted import estimates
+from bayesord.fitted.decoding import RULES
+from bayesord.fitted.em import EMModel
+from bayesord.fitted.labelling import Labelling, Names
+from bayesord.fitted.model import FittedModel
+from bayesord.fitted.paper import PaperModel
+from bayesord.fitted.sampled import Sampler
+from bayesord.limits import require_room
+from bayesord.priors import Prior, with_defaults
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
-from bayesord.results import estimates
-from bayesord.results.decoding import DECODERS, Decoder
 from bayesord.results.fit import Fit
-from bayesord.results.ordering import label_in_order
 from bayesord.results.states import state_count, state_names
+from bayesord.results.training import Training, require_ratings
 from bayesord.threads import in_threads
 
+# PyMC takes seconds to import, so posterior/ is imported only by the functions that need it.
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayesord.posterior.design import Design
+    from bayesord.posterior.arrays import ModelArrays
+    from bayesord.posterior.draws import Draws
+    from bayesord.posterior.model import HierarchicalModel
 
-type Names = Sequence[str] | None
+type Labels = Sequence[str] | None
+
+USUAL_STEP = 1.0  # Seconds. Faster frames add little, because a hand takes that long to move.
 
 
 class CheckWarning(UserWarning):
     """A posterior failed some of its checks."""
 
 
-def _named(ratings: Ratings, states: int, names: Names, seed: int = 0) -> dict[str, list[str]]:
-    if not isinstance(ratings, Ratings):
-        raise InputError(f"Expected Ratings, from read_ratings, not {type(ratings).__name__}.")
+def _named(ratings: Ratings, states: int, names: Labels, seed: int = 0) -> Names:
+    """Each dimension's labels, once the arguments that all methods share have been checked."""
+    require_ratings(ratings)
     if not 0 <= seed < 2**63:
         raise InputError(f"The seed must be a whole number from 0, not {seed}.")
-    return state_names(ratings, states, names)
+    named = state_names(ratings, states, names)
+    require_room(len(ratings.values), states)
+    return named
 
 
-def _finished(
-    method: str,
-    ratings: Ratings,
-    names: dict[str, list[str]],
-    parts: dict[str, xr.Dataset],
-    **settings: Any,
-) -> Fit:
-    libraries = ["bayesord", "numpy", "numba"] + ["pymc", "pytensor", "nutpie"] * (
-        "posterior" in parts
+def _as_fit(model: FittedModel, labelling: Labelling, *libraries: str) -> Fit:
+    return Fit(
+        fitted=model,
+        training=Training.of(labelling.ratings, labelling.names),
+        labelling=labelling,
+        versions={name: version(name) for name in ("bayesord", "numpy", "numba", *libraries)},
     )
-    settings["versions"] = {name: version(name) for name in libraries}
-    if method == "paper":
-        state, probabilities = Decoder.of(ratings, parts).decode(settings["decoder"])
-    else:
-        parts, state, probabilities = label_in_order(ratings, parts)
-    return Fit(method, ratings, names, settings, parts, state, probabilities)
 
 
 def _levels(
@@ -71,24 +75,26 @@ def _levels(
 
 
 def fit_em(
-    ratings: Ratings, states: int = 3, *, names: Names = None, starts: int = STARTS, seed: int = 0
+    ratings: Ratings, states: int = 3, *, names: Labels = None, starts: int = STARTS, seed: int = 0
 ) -> Fit:
     """Each rater's ordered levels over all their recordings, the best of several `starts`."""
     named = _named(ratings, states, names, seed)
     require_positive("starts", starts)
     fits = _levels(ratings, state_count(named), starts, seed)
-    parts = {
-        "estimates": estimates.rater_models(fits),
-        "population": estimates.populations_dataset(fits),
-    }
-    return _finished("em", ratings, named, parts, starts=starts, seed=seed)
+    model = EMModel(
+        estimates=estimates.of_raters(fits),
+        populations=estimates.populations_of(fits),
+        starts=starts,
+        seed=seed,
+    )
+    return _as_fit(model, model.label(ratings, named))
 
 
 def fit_paper(
     ratings: Ratings,
     states: int = 3,
     *,
-    names: Names = None,
+    names: Labels = None,
     decoder: str = "viterbi",
     start_means: ArrayLike | None = None,
     start_variances: ArrayLike | None = None,
@@ -102,14 +108,13 @@ def fit_paper(
             for each state, or a row for each trace.
     """
     named = _named(ratings, states, names)
-    require_choice("decoder", decoder, DECODERS)
+    require_choice("decoder", decoder, RULES)
     states = state_count(named)
     given = None
     if start_means is not None or start_variances is not None:
         given = _given_start(start_means, start_variances, (len(ratings.traces), states))
-    found, table = paper.fit_traces(ratings, states, given)
-    parts = {"estimates": estimates.models_dataset(table, found, ratings.step)}
-    return _finished("paper", ratings, named, parts, decoder=decoder)
+    model = PaperModel.of(*paper.fit_traces(ratings, states, given), ratings.step)
+    return _as_fit(model, model.label(ratings, named, decoder))
 
 
 def _given_start(
@@ -126,29 +131,35 @@ def _given_start(
     raise InputError(f"Give both start_means and positive start_variances, {shape[1]} of each.")
 
 
-def _design(
+def model_arrays(
     ratings: Ratings,
-    states: int,
-    groups: Mapping[str, str] | None,
-    step: float | None,
-    sd: str,
-    adjust: bool,
-    scaling: tuple[float, float] | None,
-    seed: int,
-) -> "Design":
-    from bayesord.posterior.design import Design
+    states: int = 3,
+    *,
+    groups: Mapping[str, str] | None = None,
+    step: float | None = None,
+    sd: str = "shared",
+    scaling: tuple[float, float] | None = None,
+    seed: int = 0,
+) -> "ModelArrays":
+    """Padded values, their mask, indices and EM's starts, for a model of your own.
 
+    Arguments are those of `fit_posterior`; `scaling=(0, 1)` leaves values in the ratings' units.
+    """
+    states = state_count(_named(ratings, states, None, seed))
     require_choice("sd", sd, ["shared", "state"])
-    require_positive("The step", 1.0 if step is None else step)
-    group = ratings.groups(groups)
-    fits = _levels(ratings, states, STARTS, seed, step or 1.0)
+    require_positive("The step", USUAL_STEP if step is None else step)
+    groups = {str(name): str(group) for name, group in ({} if groups is None else groups).items()}
+    ratings.groups(groups)
+    fits = _levels(ratings, states, STARTS, seed, step or USUAL_STEP)
     if sd == "state":
         fits = {name: levels.with_own_sds() for name, levels in fits.items()}
     if scaling is not None:
         require_positive("The scaling's unit", scaling[1])
         fits = {name: levels.on_scale(*scaling) for name, levels in fits.items()}
-    with progress("Measuring how firm the levels are"):
-        return Design.of(ratings, fits, group, adjust, seed)
+
+    from bayesord.posterior.arrays import ModelArrays
+
+    return ModelArrays.of(ratings, groups, fits)
 
 
 def build_model(
@@ -162,21 +173,65 @@ def build_model(
     adjust: bool = True,
     scaling: tuple[float, float] | None = None,
     seed: int = 0,
-) -> "pm.Model":
-    """The hierarchical HMM as an ordinary PyMC model. Arguments are those of `fit_posterior`."""
-    from bayesord.posterior.model import hierarchical_model
+) -> "HierarchicalModel":
+    """The hierarchical HMM as an ordinary PyMC model, which starts from EM's estimates.
 
-    states, chosen = state_count(_named(ratings, states, None, seed)), with_defaults(priors)
-    return hierarchical_model(
-        _design(ratings, states, groups, step, sd, adjust, scaling, seed), chosen
+    Arguments are those of `fit_posterior`. Add to it if you wish, sample it, and call `from_draws`.
+    """
+    chosen = with_defaults(priors)
+    arrays = model_arrays(
+        ratings, states, groups=groups, step=step, sd=sd, scaling=scaling, seed=seed
     )
+
+    from bayesord.posterior.design import Design
+    from bayesord.posterior.model import HierarchicalModel, Options
+
+    with progress("Measuring the levels' errors"):
+        design = Design.of(arrays, adjust, seed)
+    options = Options(priors=chosen, sd=sd, adjust=adjust, scaling=scaling, seed=seed)
+    return HierarchicalModel(arrays, design, options)
+
+
+def from_draws(
+    model: "pm.Model",
+    draws: "Draws",
+    *,
+    names: Labels = None,
+    arrays: "ModelArrays | None" = None,
+    sampler: Sampler | None = None,
+) -> Fit:
+    """A whole Fit from any sampler's draws. Failed checks raise a CheckWarning.
+
+    Args:
+        model: from `build_model`, with or without additions; or your own, in which one
+            `HiddenMarkov` variable observes the values of `model_arrays`.
+        draws: what `pm.sample` returns, or a Dataset or dict of (chain, draw, ...) arrays that
+            has each free variable.
+        arrays: needed only if the model came from neither `build_model` nor `arrays.model()`.
+        sampler: how `fit_posterior` drew them, for the record.
+    """
+    from bayesord.posterior.draws import arrays_of, fitted_model
+
+    arrays = arrays_of(model, arrays)
+    named = _named(arrays.ratings, arrays.states, names)
+    fitted, labelling = fitted_model(model, arrays, draws, named, sampler)
+    fit = _as_fit(fitted, labelling, "pymc", "pytensor", *["nutpie"] * (sampler is not None))
+    checks = fit.checks()
+    if len(failed := checks[~checks["passed"]]):
+        lines = (failed["check"] + ": " + failed["message"] + " " + failed["advice"]).tolist()
+        warnings.warn(
+            "\n".join(["Some checks failed.", *lines]),
+            CheckWarning,
+            skip_file_prefixes=(str(Path(__file__).parent),),
+        )
+    return fit
 
 
 def fit_posterior(
     ratings: Ratings,
     states: int = 3,
     *,
-    names: Names = None,
+    names: Labels = None,
     groups: Mapping[str, str] | None = None,
     step: float | None = None,
     priors: Mapping[str, Prior] | None = None,
@@ -200,44 +255,24 @@ def fit_posterior(
         adjust: allow for frames not being independent. False gives the plain posterior.
         scaling: a fixed centre and unit for all raters, in place of those found from the data.
     """
-    named, chosen = _named(ratings, states, names, seed), with_defaults(priors)
-    sampler = {
-        "draws": draws,
-        "tune": tune,
-        "chains": chains,
-        "target_accept": target_accept,
-        "max_depth": max_depth,
-    }
-    for name, number in (sampler | {"1 - target_accept": 1 - target_accept}).items():
+    named = _named(ratings, states, names, seed)
+    sampler = Sampler(draws, tune, chains, target_accept, max_depth)
+    for name, number in (sampler._asdict() | {"1 - target_accept": 1 - target_accept}).items():
         require_positive(name, number)
-    design = _design(ratings, state_count(named), groups, step, sd, adjust, scaling, seed)
+    model = build_model(
+        ratings,
+        states,
+        groups=groups,
+        step=step,
+        priors=priors,
+        sd=sd,
+        adjust=adjust,
+        scaling=scaling,
+        seed=seed,
+    )
 
     from bayesord.posterior.sampling import sample
 
-    parts = sample(design, chosen, draws, tune, chains, target_accept, max_depth, seed)
-    models = estimates.rater_models(design.fits)
-    for name in estimates.PARAMETERS:
-        models[name].values = estimates.draws_of(parts["posterior"], models, name).mean(0)
-    # Labels are on the input's grid, so the noise's memory is measured there too.
-    models["memory"] = "model", estimates.memory_of(ratings, models) * adjust
-    parts |= {"estimates": models, "population": estimates.populations_dataset(design.fits)}
-    fit = _finished(
-        "posterior",
-        ratings,
-        named,
-        parts,
-        groups={
-            str(name): str(group) for name, group in ({} if groups is None else groups).items()
-        },
-        priors={name: str(prior) for name, prior in chosen.items()},
-        sd=sd,
-        adjust=adjust,
-        scaling=scaling and list(scaling),
-        seed=seed,
-        **sampler,
-    )
-    checks = fit.checks()
-    if len(failed := checks[~checks["passed"]]):
-        lines = (failed["check"] + ": " + failed["message"] + " " + failed["advice"]).tolist()
-        warnings.warn("\n".join(["Some checks failed.", *lines]), CheckWarning, stacklevel=2)
-    return fit
+    # Where every dimension keeps its categories as labels, there may be fewer states than names.
+    names = names if state_count(named) == states else None
+    return from_draws(model, sample(model, sampler, seed), names=names, sampler=sampler)

@@ -8,16 +8,17 @@ import pandas as pd
 
 from bayesord import hmm
 from bayesord.errors import InputError
-from bayesord.fitting import fit_em
+from bayesord.fitted import predictive
+from bayesord.fitting import USUAL_STEP, fit_em
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
-from bayesord.results.estimates import model_of_trace, parameters_of
 from bayesord.results.fit import Fit
-from bayesord.results.predictive import at_model_step
 
 # Cutting any smooth trace into K bands shrinks its residuals about as K ** -0.75, and so raises
 # the likelihood whether or not there are K levels.
 GAIN_FROM_CUTTING = 0.75
+USUAL_STATES = (2, 3, 4, 5)
+AROUND_NEUTRAL = (3, 5, 7)  # A neutral value needs a middle state.
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +32,7 @@ class StateComparison:
 
 def compare_states(
     ratings: Ratings,
-    states: Sequence[int] = (2, 3, 4, 5),
+    states: Sequence[int] | None = None,
     folds: int = 4,
     fit: Callable[[Ratings, int], Fit] = fit_em,
     seed: int = 0,
@@ -41,34 +42,43 @@ def compare_states(
     `held_out` is the log-likelihood of each one-second step, and `beyond_cutting` is what is
     left after the gain that more states always bring. `error` is the standard error of its
     difference from the best. Pass `fit=fit_posterior` to score posterior means.
+
+    By default it tries 2 to 5 states, or 3, 5 and 7 if a neutral value was declared. A rater with
+    no other recordings is scored by a typical rater's model.
     """
-    seen, states = at_model_step(ratings, 1.0), sorted(states)
+    seen = predictive.at_step(ratings, USUAL_STEP)
+    if states is None:
+        states = AROUND_NEUTRAL if seen.neutral is not None and not seen.rests else USUAL_STATES
+    states = sorted(states)
     source = seen.codes("source")
     if source.max() < 1 or folds < 2 or len(states) < 2:
         raise InputError(
             "Comparing needs at least two recordings, two folds and two numbers of states."
         )
     fold = (np.random.default_rng(seed).permutation(source.max() + 1) % folds)[source]
-    scores = np.zeros((len(source), len(states)))
+    scores, steps = np.zeros((len(source), len(states))), np.zeros(len(source))
     with progress("Comparing numbers of states"):
         for number in np.unique(fold):
-            rest, held = (
-                seen.take(np.flatnonzero(rows)) for rows in (fold != number, fold == number)
-            )
+            rest = seen.take(np.flatnonzero(fold != number))
+            # Nothing can predict a dimension that was rated only in this fold.
+            rows = np.flatnonzero((fold == number) & seen.traces["dimension"].isin(rest.dimensions))
+            if not len(rows):
+                continue
+            held = seen.take(rows)
+            traces = hmm.Traces.packed(held.values, held.length)
+            steps[rows] = np.add.reduceat(1.0 * ~np.isnan(held.values), held.first)
             for column, count in enumerate(states):
-                estimates = fit(rest, count).predict(held).parts["estimates"]
-                models = parameters_of(estimates).take(model_of_trace(estimates, held))
-                scores[fold == number, column] = hmm.expectations(
-                    hmm.Traces.packed(held.values, held.length), models
-                ).log_likelihood
-    steps = np.add.reduceat(1.0 * ~np.isnan(seen.values), seen.first)
+                models = fit(rest, count).model.for_unseen(held)
+                scores[rows, column] = hmm.expectations(traces, models).log_likelihood
 
     tables, advice = [], []
     for dimension in seen.dimensions:
-        rows = seen.dimension_rows(dimension)[0]
+        own = seen.dimension_rows(dimension)[0]
+        if not steps[own].any():
+            raise InputError(f"{dimension} was rated in too few recordings to hold any out.")
         sums = (
-            pd.DataFrame(np.column_stack([steps, scores])[rows])
-            .groupby(source[rows])
+            pd.DataFrame(np.column_stack([steps, scores])[own])
+            .groupby(source[own])
             .sum()
             .to_numpy()
         )

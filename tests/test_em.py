@@ -5,7 +5,7 @@ from hmmlearn.hmm import GaussianHMM
 
 import bayesord as bo
 from bayesord import hmm
-from bayesord.results.ordering import at_most_wrong, wrong_way_round
+from bayesord.fitted.ordering import at_most_wrong, wrong_way_round
 
 
 def test_levels_and_states_are_recovered(simulated, fits):

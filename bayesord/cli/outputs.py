@@ -12,7 +12,7 @@ from bayesord.io.writing import write_table
 from bayesord.progress import progress
 from bayesord.results.comparisons import group_pairs
 from bayesord.results.fit import PAIR_SECONDS, Fit
-from bayesord.results.storage import SUFFIXES
+from bayesord.results.label_files import SUFFIXES
 
 type Windows = pd.DataFrame | float | None
 # None stands for a table that this fit does not have.

@@ -7,6 +7,7 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 
+from bayesord.dims import MATRIX
 from bayesord.errors import InputError, listed, require_choice
 from bayesord.results.fit import Fit
 from bayesord.results.tables import long_table
@@ -83,8 +84,8 @@ def segment_counts(segments: pd.DataFrame) -> pd.DataFrame:
 
 def trace_matrices(fit: Fit) -> np.ndarray:
     """Each trace's own matrix: fitted by the paper's method, or else counted from its labels."""
-    if fit.method == "paper":
-        return fit.parts["estimates"]["transition"].to_numpy()
+    if fit.model.estimates.by_trace:
+        return fit.model.estimates.for_traces(fit.ratings).transition
     counts = np.zeros((len(fit.ratings.traces), fit.states, fit.states))
     for row in range(len(counts)):
         state = fit.state[fit.ratings.frames(row)].astype(int)
@@ -136,10 +137,8 @@ def ks_tests(
             "reject": found[1] < level,
             "reason": reason,
         }
-        table = long_table(
-            fit, keys.assign(first=pair[0], second=pair[1]), ["from_state", "to_state"], columns
-        )
-        if fit.settings.get("groups") == {str(k): str(v) for k, v in groups.items()}:
+        table = long_table(fit, keys.assign(first=pair[0], second=pair[1]), MATRIX, columns)
+        if fit.model.groups == {str(k): str(v) for k, v in groups.items()}:
             cells = fit.compare_transitions(*pair, prob=1 - level)
             table["posterior_differs"] = (cells["lower"] > 0) | (cells["upper"] < 0)
         tables.append(table)

@@ -12,7 +12,6 @@ from bayesord.errors import InputError, require_positive
 from bayesord.hmm.jit import kernel
 from bayesord.ratings import KEYS, Ratings
 from bayesord.ratings.panel import Panel
-from bayesord.results.estimates import model_of_trace
 from bayesord.results.fit import Fit
 from bayesord.threads import in_threads
 
@@ -26,8 +25,8 @@ def quantisation(fit: Fit) -> pd.DataFrame:
 
     `printed` is Eq. 5 as the paper prints it, which shrinks as traces lengthen.
     """
-    ratings, estimates = fit.ratings, fit.parts["estimates"]
-    mean = estimates["level_mean"].to_numpy()[model_of_trace(estimates, ratings)]
+    ratings = fit.ratings
+    mean = fit.model.estimates.for_traces(ratings).mean
     squares, count = np.zeros((2, len(mean)))
     for rows, frames in ratings.pieces():
         error = ratings.comparable[frames] - mean[ratings.trace_of(frames), fit.state[frames]]

@@ -89,7 +89,7 @@ def evaluate(
             tables["segment_lengths"] = segments.segment_lengths(ratings, limit)
             tables["long_segments"] = segments.long_segments(ratings, limit)
         tables["agreement_statistics"] = agreement_statistics(fit)
-        groups = fit.settings.get("groups", {}) if groups is None else groups
+        groups = fit.model.groups if groups is None else groups
         if len(groups):
             _add_tests(tables, fit, dict(groups.items()))
     return tables

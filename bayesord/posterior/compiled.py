@@ -16,13 +16,8 @@ from pytensor.graph.replace import graph_replace
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
-from bayesord.posterior.design import Design
+from bayesord.posterior.model import HierarchicalModel
 from bayesord.posterior.op import log_likelihood
-
-KEPT = (
-    "level_mean", "level_sd", "transition", "initial", "group_transition", "population_transition",
-    "population_level", "rater_scale", "recording_scale", "turn_scale",
-)  # fmt: skip
 
 
 class _ThreadedLinker(NumbaLinker):
@@ -49,18 +44,14 @@ def arguments(model: pm.Model) -> list[np.ndarray]:
     return [np.array(variable.get_value(borrow=True), order="C") for variable in _shared(model)]
 
 
-def kept(model: pm.Model) -> list[str]:
-    return [name for name in KEPT if name in model.named_vars]
-
-
-def compiled(model: pm.Model, design: Design, priors: object) -> Compiled:
-    key = repr((design.states, design.effects, design.adjust, design.shared_sd, priors))
+def compiled(model: HierarchicalModel) -> Compiled:
+    key = model.structure
     if key not in _cache:
         logp = model.logp()
         slopes: Any = pytensor.grad(logp, model.value_vars)
         gradient = pytensor.tensor.concatenate([slope.ravel() for slope in slopes])
         results = model.replace_rvs_by_values(
-            [*(model[name] for name in kept(model)), *_by_trace(model, design.states)]
+            [*(model[name] for name in model.kept), *_by_trace(model, model.design.states)]
         )
         _cache[key] = Compiled(_function(model, [logp, gradient]), _function(model, results))
     return _cache[key]

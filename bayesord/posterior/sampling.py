@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 import nutpie
-import pymc as pm
 import xarray as xr
 from nutpie.compiled_pyfunc import from_pyfunc
 
-from bayesord.posterior.compiled import arguments, compiled, kept
-from bayesord.posterior.design import Design
-from bayesord.posterior.model import MATRIX, hierarchical_model
-from bayesord.posterior.priors import Prior
+from bayesord.dims import MATRIX
+from bayesord.fitted.sampled import Sampler
+from bayesord.posterior.compiled import arguments, compiled
+from bayesord.posterior.model import HierarchicalModel
 from bayesord.progress import progress
 from bayesord.threads import thread_count
 
@@ -22,26 +21,16 @@ MOST_LOG_LIKELIHOODS = 8_000_000  # Past this many numbers, that group is thinne
 STATISTICS = ("diverging", "depth", "maxdepth_reached", "energy", "logp", "step_size", "n_steps")
 
 
-def _start(model: pm.Model, design: Design) -> tuple[list[np.ndarray], np.ndarray]:
+def _start(model: HierarchicalModel) -> tuple[list[np.ndarray], np.ndarray]:
     """Each value variable at EM's estimate, and how far chains may start from there."""
     arrays, jitter = [], []
     for variable in model.free_RVs:
         shape = [len(model.coords[dim]) for dim in model.named_vars_to_dims[variable.name]]
-        value = np.broadcast_to(design.start.get(variable.name, 0.0), shape)
-        if (transform := model.rvs_to_transforms[variable]) is not None:
-            value = (
-                np.log(value)
-                if transform.name == "log" and variable.name in design.start
-                else np.zeros(shape)
-            )
+        value = np.broadcast_to(model.start.get(variable.name, 0.0), shape)
+        if variable.name in model.start and model.rvs_to_transforms[variable] is not None:
+            value = np.log(value)
         arrays.append(np.array(value, float))
-        # Wide jitter on the levels that score the frames would start chains in other modes.
-        scores_frames = (
-            variable.name.startswith("seen")
-            if design.adjust
-            else variable.name in ("centre", "log_gap", "log_sd")
-        )
-        jitter.append(np.full(arrays[-1].size, 0.01 if scores_frames else 0.3))
+        jitter.append(np.full(value.size, model.jitter[variable.name]))
     return arrays, np.concatenate(jitter)
 
 
@@ -54,20 +43,12 @@ def _keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def sample(
-    design: Design,
-    priors: dict[str, Prior],
-    draws: int,
-    tune: int,
-    chains: int,
-    target_accept: float,
-    max_depth: int,
-    seed: int,
-) -> dict[str, xr.Dataset]:
+def sample(model: HierarchicalModel, sampler: Sampler, seed: int) -> xr.DataTree:
+    """The model's kept variables, the sampler's statistics, and two summaries of each trace."""
+    draws, tune, chains = sampler.draws, sampler.tune, sampler.chains
     with progress("Compiling the model (the first time takes a minute or two)"):
-        model = hierarchical_model(design, priors)
-        functions, data = compiled(model, design, priors), arguments(model)
-        start, jitter = _start(model, design)
+        functions, data = compiled(model), arguments(model)
+        start, jitter = _start(model)
         at_start = functions.logp_and_gradient(*start, *data)
         *examples, _, matrices = functions.results(*start, *data)
 
@@ -136,8 +117,8 @@ def sample(
         draws=draws,
         tune=tune,
         chains=chains,
-        target_accept=target_accept,
-        maxdepth=max_depth,
+        target_accept=sampler.target_accept,
+        maxdepth=sampler.max_depth,
         seed=seed,
     )
     place = trace["posterior"]["place"].to_numpy().astype(int)
@@ -148,11 +129,11 @@ def sample(
     numbering = {"chain": np.arange(chains), "draw": np.arange(draws)}
     variables = {
         name: (("chain", "draw", *model.named_vars_to_dims[name]), store)
-        for name, store in zip(kept(model), stored, strict=True)
+        for name, store in zip(model.kept, stored, strict=True)
     }
     used = {dim for dims, _ in variables.values() for dim in dims[2:]}
-    back = np.argsort(design.order)
-    return {
+    back = np.argsort(model.arrays.order)
+    groups = {
         "posterior": xr.Dataset(
             variables, numbering | {dim: list(model.coords[dim]) for dim in sorted(used)}
         ),
@@ -165,6 +146,7 @@ def sample(
             {"trace_transition": (("trace", *MATRIX), matrix_sums.mean(0)[back] / draws)}
         ),
     }
+    return xr.DataTree.from_dict(groups)
 
 
 def _run(target: Any, stopping: threading.Event, **settings: Any) -> xr.DataTree:

@@ -4,7 +4,6 @@ import base64
 import io
 import os
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from bayesord.report import plots, sentences, viewer
 from bayesord.report.plots import parameters, sampler, segments
 from bayesord.results.comparisons import group_pairs
 from bayesord.results.fit import Fit
-from bayesord.results.summary import METHODS, counted
+from bayesord.results.summary import counted
 from bayesord.threads import interruptible
 
 MOST_MEASURED = 2_000_000  # Frames.
@@ -49,16 +48,7 @@ def _measured_part(fit: Fit) -> Fit:
     stride = min(-(-len(ratings.values) // MOST_MEASURED), len(ratings.recordings))
     if stride == 1:
         return fit
-    kept = ratings.codes("recording") % stride == 0
-    frames, rows = kept.repeat(ratings.length), np.flatnonzero(kept)
-    parts = {name: part.isel(trace=rows, missing_dims="ignore") for name, part in fit.parts.items()}
-    return replace(
-        fit,
-        ratings=ratings.take(rows),
-        parts=parts,
-        state=fit.state[frames],
-        probabilities=fit.probabilities[frames],
-    )
+    return fit.of_traces(ratings.codes("recording") % stride == 0)
 
 
 def _contents(fit: Fit) -> dict[str, Any]:
@@ -92,15 +82,8 @@ def _contents(fit: Fit) -> dict[str, Any]:
                 else dimensions[:2]
             )
             figures["heat_map"] = [_embedded(plots.heat_map(ratings, x=x, y=y))]
-    # Too few draws cannot be diagnosed; the checks already say so.
-    diagnosed = (
-        "posterior" in fit.parts
-        and fit.settings["draws"] >= 20
-        and any(len(n) > 1 for n in fit.names.values())
-    )
-    if diagnosed:
-        names = ["sampler_trace", "energy", "predictive"] + ["rank"] * (fit.settings["chains"] > 1)
-        figures |= {name: [_embedded(getattr(plots, name)(fit), "png")] for name in names}
+    diagnostics = sampler.available(fit)
+    figures |= {name: [_embedded(getattr(plots, name)(fit), "png")] for name in diagnostics}
 
     omissions = {
         f"The viewer shows one point in every {packed['stride']}; labels.csv has them all.": packed[
@@ -123,7 +106,7 @@ def _contents(fit: Fit) -> dict[str, Any]:
     return {
         "subtitle": (
             f"{counted(len(ratings.recordings), 'recording')} and "
-            f"{counted(len(ratings.raters), 'rater')}, converted by {METHODS[fit.method]}."
+            f"{counted(len(ratings.raters), 'rater')}, converted by {fit.model.description}."
         ),
         "verdict": sentences.verdict(fit, evaluation["agreement_statistics"]),
         "rater_notes": sentences.rater_notes(fit),
@@ -133,10 +116,10 @@ def _contents(fit: Fit) -> dict[str, Any]:
         "omissions": [text for text, applies in omissions.items() if applies],
         "viewer": packed,
         "figures": figures,
-        "level_bars": parameters.level_bars(fit),
+        "level_bars": fit.model.bars_show,
         "evaluation": evaluation,
         "checks": fit.checks(),
-        "summary": sampler.summary(fit).reset_index(names="quantity") if diagnosed else None,
+        "summary": sampler.summary(fit).reset_index(names="quantity") if diagnostics else None,
         "priors": fit.settings.get("priors"),
         "notes": ratings.notes,
         "methods": sentences.methods(fit),

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-import numpy as np
 import pandas as pd
 
 from bayesord.errors import listed
@@ -45,11 +44,7 @@ def verdict(fit: Fit, statistics: pd.DataFrame) -> tuple[str, str, list[str]]:
             )
     general = failed[failed["raters"].map(len) == 0]
     reasons += [f"{check.message} {check.advice}" for check in general.itertuples()]
-    if fit.method == "paper":
-        reasons.append(
-            "This method splits every trace into all the states, so a label means "
-            "something only within its own trace."
-        )
+    reasons += fit.model.caveats
     if failed["check"].isin(BLOCKING).any():
         return "stop", "Not yet: the sampler has not converged.", reasons
     if fit.ratings.flat.all():
@@ -78,9 +73,7 @@ def rater_notes(fit: Fit) -> list[str]:
 def group_notes(fit: Fit, comparisons: list[Comparison]) -> list[str]:
     if not comparisons:
         return ["No groups were compared. That takes a posterior fitted with two or more groups."]
-    sources = fit.ratings.traces.groupby(fit.ratings.groups(fit.settings["groups"]))[
-        "source"
-    ].nunique()
+    sources = fit.ratings.traces.groupby(fit.ratings.groups(fit.model.groups))["source"].nunique()
     notes = []
     for comparison in comparisons:
         findings = []
@@ -108,7 +101,7 @@ def group_notes(fit: Fit, comparisons: list[Comparison]) -> list[str]:
 
 
 def methods(fit: Fit) -> str:
-    ratings, settings = fit.ratings, fit.settings
+    ratings = fit.ratings
     kind = (
         "Segment ratings"
         if ratings.spans is not None
@@ -117,53 +110,15 @@ def methods(fit: Fit) -> str:
     text = [
         f"{kind} of {listed(ratings.dimensions)} by {counted(len(ratings.raters), 'rater')} for "
         f"{counted(len(ratings.recordings), 'recording')} were converted to {fit.states} ordinal "
-        f"states with bayesord {settings['versions']['bayesord']}, following {CITATION}."
+        f"states with bayesord {fit.versions['bayesord']}, following {CITATION}."
     ]
     if ratings.history:
         text.append(f"Preparation: {'; '.join(ratings.history)}.")
-    if fit.method == "paper":
-        text.append(
-            "A Gaussian hidden Markov model was fitted to each trace by at "
-            "most 10 Baum-Welch iterations "
-            f"from a Gaussian mixture, and decoded by the {settings['decoder']} rule."
-        )
-    elif fit.method == "em":
-        text.append(
-            "Each rater had one Gaussian hidden Markov model over all their "
-            "recordings, with ordered means "
-            f"and one SD, fitted by EM from the best of {settings['starts']} "
-            f"starts (seed {settings['seed']})."
-        )
-    else:
-        step = "one segment" if ratings.spans is not None else f"{fit.step:g} s"
-        text.append(
-            f"A hierarchical Gaussian hidden Markov model with a step of {step} "
-            "gave each rater ordered means and "
-            f"{'one SD' if settings['sd'] == 'shared' else 'an SD for each state'}, "
-            "with effects of rater, recording "
-            "and group on the transition logits. It was sampled by NUTS "
-            f"({settings['chains']} chains of "
-            f"{settings['draws']} draws after {settings['tune']} for "
-            f"tuning, seed {settings['seed']})."
-        )
-        if settings["adjust"]:
-            text.append(
-                "The posterior is an adjusted one: the levels' uncertainty was widened to "
-                "match refits on random halves of the recordings."
-            )
-    if np.any(fit.parts["estimates"]["memory"] > 0):
-        text.append(
-            "Each frame took its most probable state, with its evidence "
-            "discounted for autocorrelation."
-        )
-    if ratings.neutral is not None and fit.method != "paper":
-        text.append(f"The middle level was fixed at {ratings.neutral:g}.")
-    if settings.get("predicted"):
+    text += fit.model.methods(fit.labelled)
+    if fit.labelled.predicted:
         text.append(
             "The model had been fitted to other ratings, and was applied "
             "to these without refitting."
         )
-    libraries = (
-        f"{name} {number}" for name, number in settings["versions"].items() if name != "bayesord"
-    )
+    libraries = (f"{name} {number}" for name, number in fit.versions.items() if name != "bayesord")
     return " ".join([*text, f"Software: {', '.join(libraries)}."])

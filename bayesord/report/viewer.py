@@ -8,7 +8,6 @@ import numpy as np
 
 from bayesord.report.plots.style import colours
 from bayesord.results import targets
-from bayesord.results.estimates import model_of_trace
 from bayesord.results.fit import Fit
 
 MOST_BYTES = 10_000_000  # Before compression.
@@ -29,9 +28,7 @@ def packed(fit: Fit) -> dict[str, Any]:
     pooled_bytes = np.rint(
         np.column_stack([pooled["disagreement"] / most_bits * 254, pooled["state"]])
     )
-    levels = fit.parts["estimates"]["level_mean"].to_numpy()[
-        model_of_trace(fit.parts["estimates"], ratings)
-    ]
+    levels = fit.model.estimates.for_traces(ratings).mean
     rater = ratings.codes("rater")
 
     index, blocks, offset, done = [], [], 0, 0

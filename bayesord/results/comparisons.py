@@ -1,22 +1,21 @@
 """Differences in transitions between groups of recordings, or between raters."""
 
-from __future__ import annotations
-
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from bayesord import dims
 from bayesord.errors import InputError, require_choice
+from bayesord.fitted.model import interval
+from bayesord.fitted.sampled import as_sampled
 from bayesord.hmm.chains import dwell_steps, stationary
-from bayesord.results.tables import at_step, interval, long_table
+from bayesord.results.labelled import Labelled
+from bayesord.results.tables import at_step, long_table
 
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit
-
-MOST_PAIRED = 20
+MOST_PAIRED = 20  # Groups. Their 190 pairs are as many as a table can usefully hold.
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,23 +45,26 @@ class Comparison:
         return "\n\n".join([f"{self.first} minus {self.second}", *tables])
 
 
-def group_pairs(fit: Fit) -> list[tuple[str, str]]:
+def group_pairs(fit: Labelled) -> list[tuple[str, str]]:
     """Every two named groups, the largest groups first."""
-    if "posterior" not in fit.parts:
+    if not fit.model.groups:
         return []
-    sizes = Counter(fit.settings["groups"].values())
-    names = [name for name, _ in sizes.most_common() if name in fit.parts["posterior"]["group"]]
+    fitted = as_sampled(fit.model, "Comparing groups").reported[dims.GROUP]
+    names = [name for name, _ in Counter(fit.model.groups.values()).most_common() if name in fitted]
     return [
         (first, second) for at, second in enumerate(names[:MOST_PAIRED]) for first in names[:at]
     ]
 
 
 def compare(
-    fit: Fit, first: str, second: str | None, by: str, prob: float, step: float | None
+    fit: Labelled, first: str, second: str | None, by: str, prob: float, step: float | None
 ) -> Comparison:
-    posterior = fit.posterior("Comparing transitions")
+    posterior = as_sampled(fit.model, "Comparing transitions").reported
     require_choice("comparison by", by, ["group", "rater"])
+    fitted = fit.model.estimates.keys
     valid = posterior[by].to_numpy().tolist()
+    if by == dims.RATER:
+        valid = list(fitted[dims.RATER].unique())
     if by == "group" and len(valid) == 1 and first not in valid:
         raise InputError(
             "This fit has no groups. Pass groups= (--groups FILE), or compare by='rater'."
@@ -81,7 +83,7 @@ def compare(
             )
             if by == "rater":
                 present &= present.index.isin(
-                    fit.ratings.traces.query("rater == @name")["dimension"]
+                    fitted.loc[fitted[dims.RATER] == str(name), dims.DIMENSION]
                 )
         values = draws.sel(dimension=list(fit.names)).to_numpy()
         sides.append(values.reshape(-1, *values.shape[2:]))
@@ -90,7 +92,9 @@ def compare(
     one, other = (side[:, present.to_numpy()] for side in sides)
     keys = pd.DataFrame({"dimension": present.index[present]})
 
-    def table(a: np.ndarray, b: np.ndarray, axes: list[str], median: bool = False) -> pd.DataFrame:
+    def table(
+        a: np.ndarray, b: np.ndarray, axes: Sequence[str], median: bool = False
+    ) -> pd.DataFrame:
         centre = np.median if median else np.mean
         columns = {
             "difference": centre(a - b, axis=0),
@@ -112,15 +116,21 @@ def compare(
     return Comparison(
         str(first),
         "the population" if second is None else str(second),
-        table(a, b, ["from_state", "to_state"]).assign(step=step),
-        table(dwell_steps(one) * fit.step, dwell_steps(other) * fit.step, ["state"], median=True),
-        table(stationary(one), stationary(other), ["state"]),
+        table(a, b, dims.MATRIX).assign(step=step),
+        table(
+            dwell_steps(one) * fit.step, dwell_steps(other) * fit.step, [dims.STATE], median=True
+        ),
+        table(stationary(one), stationary(other), [dims.STATE]),
         overall,
     )
 
 
 def _tail(one: np.ndarray, other: np.ndarray) -> float:
-    """A contour probability for the log ratios of the moves between different states."""
+    """A contour probability for the log ratios x of the moves between different states.
+
+    With m and S their mean and covariance, it is the share of draws for which
+    (x - m)' S^-1 (x - m) >= m' S^-1 m.
+    """
     ratios = np.log(one / other)[:, ~np.eye(one.shape[-1], dtype=bool)]
     centre, precision = ratios.mean(0), np.linalg.pinv(np.cov(ratios.T))
     distances = np.einsum("di,ij,dj->d", ratios - centre, precision, ratios - centre)

@@ -1,78 +1,52 @@
-"""Fit: the result of any of the three methods."""
-
-from __future__ import annotations
+"""Fit: the result of any method."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesord.errors import InputError
+from bayesord.fitted import checks
+from bayesord.limits import require_room
 from bayesord.ratings import Ratings
 from bayesord.results import (
-    checks,
     comparisons,
-    prediction,
-    predictive,
+    label_files,
+    replicates,
     storage,
     summary,
     tables,
     targets,
     windowed,
 )
-from bayesord.results.decoding import Decoder
-from bayesord.results.ordering import label_in_order
-from bayesord.results.states import state_count
+from bayesord.results.labelled import Labelled
+from bayesord.results.training import in_terms_of
+from bayesord.results.windowed import Windows
 
-type Windows = pd.DataFrame | float
-
-PAIR_SECONDS = 5.0
+PAIR_SECONDS = 5.0  # About an utterance, and longer than raters' usual lag.
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """Labels, levels and transitions. Made by fit_em, fit_paper, fit_posterior or load."""
-
-    method: str
-    ratings: Ratings
-    names: dict[str, list[str]]  # each dimension's labels, lowest first
-    settings: dict[str, Any]
-    parts: dict[str, xr.Dataset]  # the groups of `tree`, less ratings and labels
-    state: np.ndarray  # (frames,), -1 where unrated
-    probabilities: np.ndarray  # (frames, states)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Labelled):
+    """Labels, levels and transitions. Made by the fit_ functions, from_draws or load."""
 
     @property
-    def states(self) -> int:
-        return state_count(self.names)
-
-    @property
-    def step(self) -> float:
-        """The model's time step in seconds; for segment ratings, the median segment."""
-        return float(self.parts["estimates"].attrs["step"])
+    def settings(self) -> dict[str, Any]:
+        """How it was made: the method's arguments, and the versions of the software."""
+        settings = self.fitted.settings() | {"versions": self.versions}
+        if self.labelling is not None:
+            settings |= {"decoder": self.labelling.rule, "predicted": self.labelling.predicted}
+        return settings
 
     @cached_property
     def tree(self) -> xr.DataTree:
         """Everything in the fit. ArviZ takes a posterior's tree as it is."""
         return storage.to_tree(self)
-
-    @cached_property
-    def decoder(self) -> Decoder:
-        return Decoder.of(self.ratings, self.parts)
-
-    def posterior(self, purpose: str) -> xr.Dataset:
-        """The draws, or an error saying that `purpose` needs them."""
-        if "posterior" not in self.parts:
-            raise InputError(
-                f"{purpose} needs a posterior, and this is a fit by {self.method!r}. "
-                "Use fit_posterior (--method posterior)."
-            )
-        return self.parts["posterior"]
 
     def labels(self, windows: Windows | None = None) -> pd.DataFrame:
         """Each rater's label and probabilities for each rated frame or segment.
@@ -89,13 +63,11 @@ class Fit:
     def paths(self, draws: int = 100, seed: int = 0) -> Iterator[np.ndarray]:
         """Joint draws of the state of each row of `labels()`, made one at a time."""
         rated = self.state >= 0
-        return (path[rated] for path in self.decoder.paths(draws, seed))
+        return (path[rated] for path in self.model.paths(self.labelled, draws, seed))
 
-    def baseline(self) -> Fit:
+    def baseline(self) -> Self:
         """The paper's threshold baseline: the same levels, with transitions ignored."""
-        state, probabilities = self.decoder.decode("threshold")
-        settings = self.settings | {"decoder": "threshold"}
-        return replace(self, settings=settings, state=state, probabilities=probabilities)
+        return replace(self, labelling=self.model.by_thresholds(self.labelled))
 
     def levels(self, prob: float = 0.9) -> pd.DataFrame:
         """Each state's mean and SD in the ratings' units, with intervals for a posterior."""
@@ -167,7 +139,7 @@ class Fit:
 
     @cached_property
     def _checks(self) -> pd.DataFrame:
-        return checks.run(self)
+        return checks.table(self.model.checks(self.labelling))
 
     def checks(self) -> pd.DataFrame:
         """One row for each check: whether it passed, a plain sentence, and what to do."""
@@ -175,33 +147,44 @@ class Fit:
 
     def posterior_predictive(self, draws: int = 10, seed: int = 0) -> Iterator[Ratings]:
         """Ratings like these, simulated from the posterior at the model's step."""
-        return predictive.replicated_ratings(self, draws, seed)
+        return replicates.as_ratings(self, draws, seed)
 
     def predictive_tree(self, draws: int = 30, seed: int = 0) -> xr.DataTree:
         """Such ratings beside the real ones, with a variable for each dimension, for ArviZ."""
-        return predictive.as_tree(self, draws, seed)
+        return replicates.as_tree(self, draws, seed)
 
-    def predict(self, ratings: Ratings) -> Fit:
-        """Label other recordings, by known raters or new ones, without refitting."""
-        ratings, parts = prediction.extend(self, ratings)
-        parts, state, probabilities = label_in_order(ratings, parts)
-        names = {name: self.names[name] for name in ratings.dimensions}
-        settings = self.settings | {"predicted": True, "groups": {}}
-        return Fit(self.method, ratings, names, settings, parts, state, probabilities)
+    def predict(self, ratings: Ratings) -> Self:
+        """Label other recordings, by known raters or new ones, without refitting.
+
+        The fit's preparation is repeated on them. Ratings that were prepared otherwise, or are
+        plainly on another scale, are refused.
+        """
+        self.fitted.require_prediction()
+        ratings = in_terms_of(self.training, self.fitted.estimates, ratings)
+        require_room(len(ratings.values), self.states)
+        ratings = replace(ratings, files=(*ratings.files, *self.origin))
+        names = {name: self.training.names[name] for name in ratings.dimensions}
+        earlier = self.ratings if self.has_ratings else None
+        fitted, labelling = self.fitted.predict(ratings, names, earlier)
+        return replace(self, fitted=fitted, labelling=labelling)
 
     def write_labels(self, path: str | os.PathLike[str], consensus: bool = False) -> None:
         """Write labels, or the consensus, by the path's suffix: .csv, .parquet, .eaf or .TextGrid.
 
         ELAN and Praat hold one recording in a file, so several go into a folder of that name.
         """
-        storage.write_labels(self, path, consensus)
+        label_files.write_labels(self, path, consensus)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one netCDF file that `load` reads back."""
-        storage.save(self, path)
+    def save(self, path: str | os.PathLike[str], ratings: bool = True) -> None:
+        """Write one netCDF file that `load` reads back.
+
+        With `ratings=False` it holds what `predict` needs, and no rating, label or name of a
+        recording. Raters' names and parameters remain.
+        """
+        storage.save(self, path, ratings)
 
     def __repr__(self) -> str:
-        return summary.describe(self)
+        return summary.describe(self, self._checks)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
@@ -209,4 +192,4 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote."""
-    return Fit(*storage.read(path))
+    return storage.read(path, Fit)

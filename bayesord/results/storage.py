@@ -1,75 +1,124 @@
-"""A Fit as a DataTree and as one netCDF file, and its labels as files."""
-
-from __future__ import annotations
+"""A fit as a DataTree, and as one netCDF file with a JSON header."""
 
 import json
 import os
-import shutil
+from collections.abc import Callable
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesord.errors import InputError, require_choice
-from bayesord.io import tier_writing
+from bayesord import dims
+from bayesord.errors import InputError
+from bayesord.fitted.em import EMModel
+from bayesord.fitted.hierarchical import HierarchicalPosterior
+from bayesord.fitted.labelling import Labelling
+from bayesord.fitted.model import Datasets, FittedModel
+from bayesord.fitted.paper import PaperModel
 from bayesord.io.cells import opening
-from bayesord.io.writing import staged, write_pieces
+from bayesord.io.writing import staged, write_netcdf
 from bayesord.ratings import Ratings
-from bayesord.results import tables, targets
+from bayesord.ratings.steps import Step
+from bayesord.results.labelled import Labelled
+from bayesord.results.migration import Header, from_format_1
+from bayesord.results.training import Training
 
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit
-
-FORMAT = 1
+FORMAT = 2
+MODELS: dict[str, type[FittedModel]] = {
+    model.kind: model for model in (EMModel, PaperModel, HierarchicalPosterior)
+}
 TRACE_COLUMNS = ["recording", "rater", "dimension", "source", "start", "length"]
-DESCRIPTION = (
-    "step",
-    "scales",
-    "categories",
-    "neutral",
-    "relative",
-    "unrated",
-    "notes",
-    "history",
-    "stated",
-)
-SUFFIXES = {"csv": ".csv", "parquet": ".parquet", "eaf": ".eaf", "textgrid": ".TextGrid"}
-PIECE = 200_000  # Frames made into a table at a time.
+NOT_IN_HEADER = ("traces", "values", "spans", "files")  # Of Ratings; its other fields are JSON.
+# JSON has no tuples. These restore the fields of Ratings and Training that hold them.
+RESTORE: dict[str, Callable[[Any], Any]] = {
+    "scales": lambda scales: {name: tuple(ends) for name, ends in scales.items()},
+    "unrated": lambda traces: tuple(map(tuple, traces)),
+    "preparation": lambda steps: tuple(Step(*step) for step in steps),
+    "notes": tuple,
+    "history": tuple,
+    "stated": tuple,
+}
 
 
-def to_tree(fit: Fit) -> xr.DataTree:
-    ratings = fit.ratings
-    frames: dict[str, tuple] = {
-        name: ("trace", ratings.traces[name].to_numpy()) for name in TRACE_COLUMNS
-    }
-    frames["value"] = "frame", ratings.values
-    if ratings.spans is not None:
-        frames["span"] = ("frame", "edge"), ratings.spans
-    labels = {"label": ("frame", fit.state), "probability": (("frame", "state"), fit.probabilities)}
+def _as_json(record: Ratings | Training) -> Header:
+    names = (field.name for field in fields(record) if field.name not in NOT_IN_HEADER)
+    return {name: getattr(record, name) for name in names}
+
+
+def _from_json(saved: Header) -> dict[str, Any]:
+    return {name: RESTORE[name](item) if name in RESTORE else item for name, item in saved.items()}
+
+
+def to_tree(fit: Labelled) -> xr.DataTree:
+    datasets = fit.fitted.to_datasets()
     header = {
         "format": FORMAT,
-        "method": fit.method,
-        "names": fit.names,
-        "settings": fit.settings,
-        "ratings": {name: getattr(ratings, name) for name in DESCRIPTION},
+        "model": fit.fitted.kind,
+        "settings": fit.fitted.settings(),
+        "versions": fit.versions,
+        "training": _as_json(fit.training),
     }
+    if (labelling := fit.labelling) is not None:
+        header["ratings"] = _as_json(labelling.ratings)
+        header["labels"] = {"rule": labelling.rule, "predicted": labelling.predicted}
+        datasets = _labelling_datasets(labelling) | datasets
     root = xr.Dataset(attrs={"bayesord": json.dumps(header, default=lambda number: number.item())})
-    groups = {"/": root, "ratings": xr.Dataset(frames), "labels": xr.Dataset(labels)}
-    return xr.DataTree.from_dict(groups | fit.parts)
+    return xr.DataTree.from_dict({"/": root} | datasets)
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    path = Path(path)
-    with staged(path.parent, fit.ratings.files) as folder:
-        fit.tree.to_netcdf(folder / path.name, engine="h5netcdf")
+def _labelling_datasets(labelling: Labelling) -> Datasets:
+    ratings = labelling.ratings
+    frames: dict[str, tuple] = {
+        name: (dims.TRACE, ratings.traces[name].to_numpy()) for name in TRACE_COLUMNS
+    }
+    frames["value"] = dims.FRAME, ratings.values
+    if ratings.spans is not None:
+        frames["span"] = (dims.FRAME, "edge"), ratings.spans
+    labels = {
+        "label": (dims.FRAME, labelling.state),
+        "probability": ((dims.FRAME, dims.STATE), labelling.probabilities),
+        "sharpening": (dims.TRACE, labelling.sharpening),
+    }
+    return {"ratings": xr.Dataset(frames), "labels": xr.Dataset(labels)}
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Any, ...]:
-    """The fields of a Fit."""
-    path = Path(path, "fit.nc") if Path(path).is_dir() else path
-    if not Path(path).is_file():
+def _labelling(header: Header, datasets: Datasets, training: Training) -> Labelling:
+    frames, labels = datasets["ratings"], datasets["labels"]
+    ratings = Ratings(
+        traces=pd.DataFrame({name: frames[name].to_numpy() for name in TRACE_COLUMNS}),
+        values=frames["value"].to_numpy(),
+        spans=frames["span"].to_numpy() if "span" in frames else None,
+        **_from_json(header["ratings"]),
+    )
+    return Labelling(
+        ratings=ratings,
+        names={name: training.names[name] for name in ratings.dimensions},
+        state=labels["label"].to_numpy(),
+        probabilities=labels["probability"].to_numpy(),
+        sharpening=labels["sharpening"].to_numpy(),
+        **header["labels"],
+    )
+
+
+def save(fit: Labelled, path: str | os.PathLike[str], with_ratings: bool) -> None:
+    path, protected = Path(path), fit.ratings.files if fit.has_ratings else ()
+    if fit.has_ratings and not with_ratings:
+        protected += fit.origin  # It may hold the only copy of the ratings.
+        fit = replace(
+            fit,
+            fitted=fit.fitted.for_sharing(),
+            training=fit.training.for_sharing(),
+            labelling=None,
+        )
+    with staged(path.parent, protected) as folder:
+        write_netcdf(to_tree(fit), folder / path.name)
+
+
+def read[Result: Labelled](path: str | os.PathLike[str], result: type[Result]) -> Result:
+    path = Path(path, "fit.nc") if Path(path).is_dir() else Path(path)
+    if not path.is_file():
         raise InputError(f"{path}: no such file. A saved fit is a file such as fit.nc.")
     with opening(path, "a saved fit"), xr.open_datatree(path, engine="h5netcdf") as tree:
         if "bayesord" not in tree.attrs:
@@ -79,62 +128,16 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, ...]:
             raise InputError(
                 f"{path} has format {header['format']}, from a later bayesord. Upgrade to open it."
             )
-        parts = {
+        datasets = {
             name: node.to_dataset().load().drop_encoding() for name, node in tree.children.items()
         }
-        frames, labels, about = parts.pop("ratings"), parts.pop("labels"), header["ratings"]
-        ratings = Ratings(
-            pd.DataFrame({name: frames[name].to_numpy() for name in TRACE_COLUMNS}),
-            frames["value"].to_numpy(),
-            about["step"],
-            {name: (low, high) for name, (low, high) in about["scales"].items()},
-            frames["span"].to_numpy() if "span" in frames else None,
-            about["categories"],
-            about["neutral"],
-            about["relative"],
-            tuple(map(tuple, about["unrated"])),
-            tuple(about["notes"]),
-            tuple(about["history"]),
-            tuple(about["stated"]),
+        if header["format"] == 1:
+            header, datasets = from_format_1(header, datasets)
+        model, training = MODELS[header["model"]], Training(**_from_json(header["training"]))
+        return result(
+            fitted=model(**model.saved_fields(datasets, header["settings"])),
+            training=training,
+            labelling=_labelling(header, datasets, training) if "labels" in header else None,
+            versions=header["versions"],
+            origin=(path.resolve(),),
         )
-        state, probabilities = labels["label"].to_numpy(), labels["probability"].to_numpy()
-        return (
-            header["method"],
-            ratings,
-            header["names"],
-            header["settings"],
-            parts,
-            state,
-            probabilities,
-        )
-
-
-def write_labels(fit: Fit, path: str | os.PathLike[str], consensus: bool) -> None:
-    path = Path(path)
-    require_choice("label format", kind := path.suffix.lower().lstrip("."), SUFFIXES)
-    with staged(path.parent, fit.ratings.files) as folder:
-        if kind in ("eaf", "textgrid"):
-            runs = fit.runs(consensus)
-            tier_writing.write(
-                runs.assign(rater="consensus") if consensus else runs,
-                folder / path.stem,
-                SUFFIXES[kind],
-            )
-            if len(fit.ratings.recordings) == 1:
-                shutil.move(next((folder / path.stem).iterdir()), folder / path.name)
-        elif consensus:
-            panels = list(fit.ratings.panels())
-            sizes = np.cumsum([panel.frame.size for panel in panels])
-            batches = np.split(
-                np.arange(len(panels)), np.flatnonzero(np.diff(sizes // (2 * PIECE))) + 1
-            )
-            write_pieces(
-                lambda rows: targets.consensus(fit, [panels[r] for r in rows]),
-                batches,
-                folder / path.name,
-            )
-        else:
-            starts = range(0, len(fit.state), PIECE)
-            write_pieces(
-                lambda at: tables.labels(fit, slice(at, at + PIECE)), starts, folder / path.name
-            )

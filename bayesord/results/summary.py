@@ -1,58 +1,48 @@
 """A Fit in a few lines."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from bayesord.posterior.priors import default_priors
-
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit
-
-METHODS = {
-    "em": "EM, with levels for each rater",
-    "paper": "the method of Wu et al., with a model for each trace",
-    "posterior": "the hierarchical posterior",
-}
+from bayesord.results import tables
+from bayesord.results.labelled import Labelled
 
 
 def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def describe(fit: Fit) -> str:
-    ratings, estimates = fit.ratings, fit.parts["estimates"]
+def _contents(fit: Labelled) -> str:
+    if not fit.has_ratings:
+        raters = fit.model.estimates.keys["rater"].nunique()
+        return f"saved without its ratings; it knows {counted(raters, 'rater')}"
+    ratings = fit.ratings
     unit = "frame" if ratings.spans is None else "segment"
-    lines = [
-        f"Fit by {METHODS[fit.method]}",
-        f"  {counted(np.count_nonzero(fit.state >= 0), unit)} labelled in "
+    return (
+        f"{counted(np.count_nonzero(fit.state >= 0), unit)} labelled in "
         f"{counted(len(ratings.recordings), 'recording')} by "
-        f"{counted(len(ratings.raters), 'rater')}",
-    ]
-    for dimension, names in fit.names.items():
-        state = fit.state[ratings.dimension_rows(dimension)[1]]
-        counts = np.array([np.count_nonzero(state == k) for k in range(len(names))])
-        levels = np.median(
-            estimates["level_mean"].to_numpy()[estimates["dimension"].to_numpy() == dimension],
-            axis=0,
-        )
-        parts = (
-            f"{n} {c / counts.sum():.0%} (near {v:.3g})"
-            for n, c, v in zip(names, counts, levels, strict=False)
-        )
-        lines.append(f"  {dimension}: {', '.join(parts)}")
-    if priors := fit.settings.get("priors"):
-        usual = {name: str(prior) for name, prior in default_priors().items()}
-        own = [f"{name} ~ {prior}" for name, prior in priors.items() if prior != usual.get(name)]
-        lines.append(
-            f"  priors: {'; '.join([*own, 'otherwise the defaults']) if own else 'the defaults'}"
-        )
-    statuses = Counter(fit.status()["status"])
-    lines += [f"  {counted(count, 'trace')}: {status}" for status, count in statuses.most_common()]
-    checks = fit.checks()
+        f"{counted(len(ratings.raters), 'rater')}"
+    )
+
+
+def _levels(fit: Labelled, dimension: str) -> str:
+    estimates, names = fit.model.estimates, fit.names[dimension]
+    levels = np.median(estimates.parameters.mean[estimates.keys["dimension"] == dimension], axis=0)
+    if fit.has_ratings:
+        shares = fit.labelled.shares(dimension)
+        names = [f"{name} {share:.0%}" for name, share in zip(names, shares, strict=True)]
+    each = (f"{name} (near {level:.3g})" for name, level in zip(names, levels, strict=False))
+    return f"{dimension}: {', '.join(each)}"
+
+
+def describe(fit: Labelled, checks: pd.DataFrame) -> str:
+    lines = [f"Fit by {fit.model.description}", f"  {_contents(fit)}"]
+    lines += [f"  {_levels(fit, dimension)}" for dimension in fit.names]
+    lines += [f"  {line}" for line in fit.model.summary_lines()]
+    if fit.has_ratings:
+        statuses = Counter(tables.status(fit)["status"]).most_common()
+        lines += [f"  {counted(count, 'trace')}: {status}" for status, count in statuses]
     lines.append(f"  {checks['passed'].sum()} of {len(checks)} checks passed")
     lines += [
         f"  FAILED {c.check}: {c.message} {c.advice}" for c in checks.itertuples() if not c.passed

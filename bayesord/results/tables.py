@@ -1,20 +1,17 @@
 """A Fit's labels and parameters as DataFrames."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesord.errors import InputError, require_positive
+from bayesord import dims
+from bayesord.errors import require_positive
 from bayesord.hmm.chains import dwell_steps, restep, stationary
 from bayesord.ratings import KEYS
-from bayesord.results.estimates import draws_of, model_keys, model_of_trace
+from bayesord.results.labelled import Labelled
 from bayesord.threads import in_threads
-
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit
 
 
 def entropy(probabilities: np.ndarray) -> np.ndarray:
@@ -24,7 +21,7 @@ def entropy(probabilities: np.ndarray) -> np.ndarray:
 
 
 def label_columns(
-    fit: Fit, dimension: np.ndarray, state: np.ndarray, probabilities: np.ndarray
+    fit: Labelled, dimension: np.ndarray, state: np.ndarray, probabilities: np.ndarray
 ) -> dict[str, Any]:
     """`state`, `label` and a `p_` column for each label, given each row's dimension code."""
     own = [fit.names[name] for name in fit.ratings.dimensions]
@@ -43,7 +40,7 @@ def label_columns(
     }
 
 
-def labels(fit: Fit, frames: slice = slice(None)) -> pd.DataFrame:
+def labels(fit: Labelled, frames: slice = slice(None)) -> pd.DataFrame:
     state, probabilities = fit.state[frames], fit.probabilities[frames]
     dimension = fit.ratings.keys["dimension"].codes.repeat(fit.ratings.frames_within(frames))
     if not (rated := state >= 0).all():
@@ -56,15 +53,8 @@ def labels(fit: Fit, frames: slice = slice(None)) -> pd.DataFrame:
     return pd.DataFrame(ratings | labelled, copy=False)
 
 
-def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
-    if not 0 < prob < 1:
-        raise InputError(f"prob must lie between 0 and 1, not {prob}.")
-    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    return {"lower": lower, "upper": upper}
-
-
 def long_table(
-    fit: Fit, keys: pd.DataFrame, axes: list[str], columns: dict[str, Any]
+    fit: Labelled, keys: pd.DataFrame, axes: Sequence[str], columns: dict[str, Any]
 ) -> pd.DataFrame:
     """A row for each of `keys` and each state on `axes`; arrays have those shapes."""
     shape = (len(keys), *[fit.states] * len(axes))
@@ -77,63 +67,49 @@ def long_table(
     return table[np.max(states, axis=0) < used.to_numpy()].reset_index(drop=True)
 
 
-def parameter_draws(fit: Fit, name: str) -> np.ndarray:
-    """(draws, models, ...); a point estimate is one draw."""
-    if "posterior" in fit.parts:
-        return draws_of(fit.parts["posterior"], fit.parts["estimates"], name)
-    return fit.parts["estimates"][name].to_numpy()[None]
-
-
-def at_step(fit: Fit, transition: np.ndarray, step: float | None) -> tuple[np.ndarray, float]:
+def at_step(fit: Labelled, transition: np.ndarray, step: float | None) -> tuple[np.ndarray, float]:
     if step is None:
         return transition, fit.step
     require_positive("The step", step)
     return restep(transition, step / fit.step), step
 
 
-def levels(fit: Fit, prob: float) -> pd.DataFrame:
-    keys, mean = model_keys(fit.parts["estimates"]), parameter_draws(fit, "level_mean")
-    columns = {"mean": mean.mean(0), "sd": parameter_draws(fit, "level_sd").mean(0)}
-    if "posterior" in fit.parts:
-        columns |= interval(mean, prob)
-    if fit.ratings.relative:
-        model = model_of_trace(fit.parts["estimates"], fit.ratings)
+def levels(fit: Labelled, prob: float) -> pd.DataFrame:
+    estimates, draws = fit.model.estimates, fit.model.draws
+    keys, columns = estimates.keys, {"mean": draws.mean.mean(0), "sd": draws.sd.mean(0)}
+    columns |= fit.model.interval(draws.mean, prob)
+    if fit.has_ratings and fit.ratings.relative:
+        rows = estimates.rows_of(fit.ratings)
         zero, unit = (part[:, None] for part in fit.ratings.stretch)
-        columns = {name: zero * (name != "sd") + unit * c[model] for name, c in columns.items()}
+        columns = {name: zero * (name != "sd") + unit * c[rows] for name, c in columns.items()}
         keys = fit.ratings.traces[KEYS]
-    return long_table(fit, keys, ["state"], columns)
+    return long_table(fit, keys, [dims.STATE], columns)
 
 
-def transitions(fit: Fit, prob: float, step: float | None) -> pd.DataFrame:
-    draws, step = at_step(fit, parameter_draws(fit, "transition"), step)
-    columns = {"step": step, "probability": draws.mean(0)}
-    if "posterior" in fit.parts:
-        columns |= interval(draws, prob)
-    return long_table(fit, model_keys(fit.parts["estimates"]), ["from_state", "to_state"], columns)
+def transitions(fit: Labelled, prob: float, step: float | None) -> pd.DataFrame:
+    draws, step = at_step(fit, fit.model.draws.transition, step)
+    columns = {"step": step, "probability": draws.mean(0)} | fit.model.interval(draws, prob)
+    return long_table(fit, fit.model.estimates.keys, dims.MATRIX, columns)
 
 
-def dwell_times(fit: Fit, prob: float) -> pd.DataFrame:
-    draws = parameter_draws(fit, "transition")
+def dwell_times(fit: Labelled, prob: float) -> pd.DataFrame:
+    draws = fit.model.draws.transition
     seconds = dwell_steps(draws) * fit.step
-    columns = {"seconds": np.median(seconds, axis=0)}
-    if "posterior" in fit.parts:
-        columns |= interval(seconds, prob)
+    columns = {"seconds": np.median(seconds, axis=0)} | fit.model.interval(seconds, prob)
     columns["share"] = stationary(draws).mean(0)
-    return long_table(fit, model_keys(fit.parts["estimates"]), ["state"], columns)
+    return long_table(fit, fit.model.estimates.keys, [dims.STATE], columns)
 
 
-def status(fit: Fit) -> pd.DataFrame:
-    estimates, ratings = fit.parts["estimates"], fit.ratings
-    model = model_of_trace(estimates, ratings)
+def status(fit: Labelled) -> pd.DataFrame:
+    ratings = fit.ratings
+    own = fit.model.estimates.take(fit.model.estimates.rows_of(ratings))
     table = ratings.traces[KEYS].assign(
-        **{name: estimates[name].to_numpy()[model] for name in ("status", "stopped", "iterations")}
+        status=own.status, stopped=own.stopped, iterations=own.iterations
     )
     table.loc[ratings.flat, "status"] = "flat trace, one label; " + table["status"]
-    if "decoding" in fit.parts:
-        sharpened = fit.parts["decoding"]["sharpening"].to_numpy() > 1
-        table.loc[sharpened, "status"] = (
-            table["status"] + "; decoded more sharply to keep the ratings' order"
-        )
+    table.loc[fit.labelled.sharpening > 1, "status"] = (
+        table["status"] + "; decoded more sharply to keep the ratings' order"
+    )
     empty = pd.DataFrame(list(ratings.unrated), columns=KEYS)
     empty = empty.assign(status="no ratings, no labels", stopped="not run", iterations=0)
     return pd.concat([table, empty], ignore_index=True) if len(empty) else table

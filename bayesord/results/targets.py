@@ -1,19 +1,15 @@
 """One target over raters for each frame, and runs of one label."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesord.ratings import KEYS
 from bayesord.ratings.panel import Panel
+from bayesord.results.labelled import Labelled
 from bayesord.results.tables import entropy, label_columns
-
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit
 
 TIE = 0.01  # A split this close to even is a tie between raters.
 
@@ -31,7 +27,11 @@ def median_state(probabilities: np.ndarray) -> np.ndarray:
 
 
 def pooled_columns(
-    fit: Fit, dimension: np.ndarray, total: np.ndarray, own_entropy: np.ndarray, raters: np.ndarray
+    fit: Labelled,
+    dimension: np.ndarray,
+    total: np.ndarray,
+    own_entropy: np.ndarray,
+    raters: np.ndarray,
 ) -> dict[str, Any]:
     """The consensus, from sums over raters of their probabilities and entropies."""
     soft = (total / raters[:, None]).astype(np.float32)
@@ -48,7 +48,9 @@ def pooled_columns(
     }
 
 
-def consensus(fit: Fit, panels: Sequence[Panel] | None = None, spans: bool = False) -> pd.DataFrame:
+def consensus(
+    fit: Labelled, panels: Sequence[Panel] | None = None, spans: bool = False
+) -> pd.DataFrame:
     parts, first_traces = [], []
     for panel in fit.ratings.panels() if panels is None else panels:
         rated = panel.frame >= 0
@@ -78,7 +80,7 @@ def consensus(fit: Fit, panels: Sequence[Panel] | None = None, spans: bool = Fal
     )
 
 
-def runs(fit: Fit, of_consensus: bool) -> pd.DataFrame:
+def runs(fit: Labelled, of_consensus: bool) -> pd.DataFrame:
     if of_consensus:
         return _joined(consensus(fit, spans=True), ["recording", "dimension"])
     ratings, parts = fit.ratings, []

@@ -1,21 +1,20 @@
 """Labels for windows of time, and relative labels for pairs of windows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, require_positive
+from bayesord.fitted.sampled import SampledModel
 from bayesord.progress import progress
 from bayesord.ragged import positions
 from bayesord.ratings import KEYS, Ratings
+from bayesord.results.labelled import Labelled
 from bayesord.results.tables import entropy, label_columns
 from bayesord.results.targets import median_state, pooled_columns
 
-if TYPE_CHECKING:
-    from bayesord.results.fit import Fit, Windows
+type Windows = pd.DataFrame | float
 
 DIRECTIONS = ["down", "same", "up"]
 MOST_JUDGEMENTS = 50_000_000
@@ -78,7 +77,7 @@ def cells_of(ratings: Ratings, windows: Windows) -> Cells:
     return Cells(table, trace, window, matrix, total > 0)
 
 
-def _described(fit: Fit, cells: Cells, rows: np.ndarray, keys: list[str]) -> dict[str, Any]:
+def _described(fit: Labelled, cells: Cells, rows: np.ndarray, keys: list[str]) -> dict[str, Any]:
     """Names, times and the user's own columns for these cells."""
     own = cells.windows.iloc[cells.window[rows]].drop(columns=KEYS, errors="ignore")
     names = {key: fit.ratings.keys[key][cells.trace[rows]] for key in keys}
@@ -86,7 +85,7 @@ def _described(fit: Fit, cells: Cells, rows: np.ndarray, keys: list[str]) -> dic
     return names | {f"own_{n}" if n in taken else n: column.to_numpy() for n, column in own.items()}
 
 
-def labels(fit: Fit, windows: Windows) -> pd.DataFrame:
+def labels(fit: Labelled, windows: Windows) -> pd.DataFrame:
     cells = cells_of(fit.ratings, windows)
     rows = np.flatnonzero(cells.rated)
     soft = (cells.weights @ fit.probabilities)[rows].astype(np.float32)
@@ -97,7 +96,7 @@ def labels(fit: Fit, windows: Windows) -> pd.DataFrame:
     )
 
 
-def consensus(fit: Fit, windows: Windows) -> pd.DataFrame:
+def consensus(fit: Labelled, windows: Windows) -> pd.DataFrame:
     cells = cells_of(fit.ratings, windows)
     rows = np.flatnonzero(cells.rated)
     soft = (cells.weights @ fit.probabilities)[rows]
@@ -115,7 +114,7 @@ def consensus(fit: Fit, windows: Windows) -> pd.DataFrame:
 
 
 def pairs(
-    fit: Fit, windows: Windows, within: float, margin: float, draws: int, seed: int
+    fit: Labelled, windows: Windows, within: float, margin: float, draws: int, seed: int
 ) -> pd.DataFrame:
     for name, number in ("within", min(within, 1e300)), ("margin", margin), ("draws", draws):
         require_positive(name, number)
@@ -151,10 +150,10 @@ def pairs(
         )
 
     votes = probabilities = shares(fit.state)
-    if "posterior" in fit.parts:
+    if isinstance(fit.model, SampledModel):
         probabilities = np.zeros(votes.shape)
         with progress("Drawing paths", draws) as advance:
-            for done, path in enumerate(fit.decoder.paths(draws, seed)):
+            for done, path in enumerate(fit.model.paths(fit.labelled, draws, seed)):
                 probabilities += shares(path) / draws
                 advance(done)
     direction = median_state(probabilities)

@@ -18,29 +18,19 @@ from bayesord.report.plots.style import (
     state_legend,
     styled,
 )
-from bayesord.results.estimates import model_keys, model_of_trace
 from bayesord.results.fit import Fit
-from bayesord.results.tables import at_step, interval, parameter_draws
+from bayesord.results.tables import at_step
 
 MOST_RATERS = 100
 LONGEST_STAY = 1e5  # Seconds. A state that is never left would have no place on the axis.
 
 
 def _models_by_rater(fit: Fit, dimension: str) -> dict[str, np.ndarray]:
-    keys = model_keys(fit.parts["estimates"])
+    keys = fit.model.estimates.keys
     rows = keys[keys["dimension"] == dimension].groupby("rater").groups
     return dict(
         [(name, np.array(rows[name])) for name in fit.ratings.raters if name in rows][:MOST_RATERS]
     )
-
-
-def level_bars(fit: Fit) -> str:
-    """What the bars in `levels` show."""
-    return {
-        "posterior": "90% intervals",
-        "paper": "the middle 90% of a rater's traces",
-        "em": "one SD either side",
-    }[fit.method]
 
 
 @styled
@@ -48,16 +38,11 @@ def levels(fit: Fit, dimension: str | None = None) -> Figure:
     """All raters' levels side by side."""
     dimension = chosen_dimension(fit.ratings, dimension)
     raters, names = _models_by_rater(fit, dimension), fit.names[dimension]
-    mean, sd = (parameter_draws(fit, name) for name in ("level_mean", "level_sd"))
-    bars = []
-    for rows in raters.values():
-        own = mean[:, rows].reshape(-1, fit.states)
-        ends = (
-            own[0] + np.outer([-1, 1], sd[0, rows[0]])
-            if fit.method == "em"
-            else interval(own, 0.9).values()
-        )
-        bars.append([np.median(own, axis=0), *ends])
+    mean = fit.model.draws.mean
+    bars = [
+        [np.median(mean[:, rows], axis=(0, 1)), *fit.model.level_bars(rows)]
+        for rows in raters.values()
+    ]
     centre, lower, upper = np.transpose(bars, (1, 2, 0))
     figure, ((axes,),) = grid(1, 1, 1.3 + 0.22 * len(raters), 5.5)
     for k, colour in enumerate(colours(len(names))):
@@ -65,7 +50,9 @@ def levels(fit: Fit, dimension: str | None = None) -> Figure:
         axes.hlines(y, lower[k], upper[k], color=colour, lw=1.6)
         axes.plot(centre[k], y, "o", color=colour, ms=4.5)
     name_rows(axes, list(raters))
-    axes.set(xlabel=rating_label(fit.ratings, dimension), title=f"Levels, with {level_bars(fit)}")
+    axes.set(
+        xlabel=rating_label(fit.ratings, dimension), title=f"Levels, with {fit.model.bars_show}"
+    )
     state_legend(figure, names)
     return figure
 
@@ -77,9 +64,9 @@ def densities(fit: Fit, dimension: str | None = None) -> Figure:
     raters, names, estimates = (
         _models_by_rater(fit, dimension),
         fit.names[dimension],
-        fit.parts["estimates"],
+        fit.model.estimates,
     )
-    model, (low, high) = model_of_trace(estimates, ratings), ratings.comparable_scale(dimension)
+    model, (low, high) = estimates.rows_of(ratings), ratings.comparable_scale(dimension)
     width = (high - low) / 40 or 0.025
     edges, x = (
         low + width * (np.arange(42) - 0.5),
@@ -96,10 +83,8 @@ def densities(fit: Fit, dimension: str | None = None) -> Figure:
         used = np.array(
             [np.bincount(fit.state[frames] + 1, minlength=fit.states + 1)[1:] for frames in own]
         )
-        mean, sd = (
-            estimates[name].to_numpy()[model[traces], :, None]
-            for name in ("level_mean", "level_sd")
-        )
+        hmms = estimates.parameters.take(model[traces])
+        mean, sd = hmms.mean[..., None], hmms.sd[..., None]
         sd = np.maximum(sd, width / 2)  # A narrower density would fall between the points drawn.
         curves = (
             used[..., None]
@@ -137,13 +122,13 @@ def transitions(
     1, or one segment)."""
     dimension = chosen_dimension(fit.ratings, dimension)
     names, segments = [*map(short, fit.names[dimension])], fit.ratings.spans is not None
-    keys = model_keys(fit.parts["estimates"])
+    keys = fit.model.estimates.keys
     if rater is not None:
         fit.ratings.select(raters=[rater], dimensions=[dimension])
     rows = (keys["dimension"] == dimension) & ((keys["rater"] == rater) | (rater is None))
     matrices, step = at_step(
         fit,
-        fit.parts["estimates"]["transition"].to_numpy()[rows],
+        fit.model.estimates.parameters.transition[rows],
         step or (None if segments else max(1.0, fit.step)),
     )
     matrix = matrices.mean(0)[: len(names), : len(names)]
@@ -186,7 +171,7 @@ def dwell_times(fit: Fit, dimension: str | None = None) -> Figure:
     dimension = chosen_dimension(fit.ratings, dimension)
     names = fit.names[dimension]
     seconds = np.minimum(
-        dwell_steps(fit.parts["estimates"]["transition"].to_numpy()) * fit.step, LONGEST_STAY
+        dwell_steps(fit.model.estimates.parameters.transition) * fit.step, LONGEST_STAY
     )
     by_rater = np.array(
         [np.median(seconds[rows], axis=0) for rows in _models_by_rater(fit, dimension).values()]

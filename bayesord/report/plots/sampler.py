@@ -8,34 +8,48 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from bayesord import dims
+from bayesord.errors import InputError
+from bayesord.fitted.convergence import varies
+from bayesord.fitted.sampled import SampledModel, as_sampled
 from bayesord.report.plots.style import INK, WIDTH, colours, rating_label, short, styled
 from bayesord.results.fit import Fit
+
+FEWEST_DRAWS = 20  # Fewer cannot be diagnosed by eye, and the checks already say so.
+
+
+def available(fit: Fit) -> list[str]:
+    """The names of the plots here that this fit can give."""
+    model = fit.model
+    if not isinstance(model, SampledModel) or all(len(n) == 1 for n in fit.names.values()):
+        return []
+    chains, draws = (model.posterior.sizes[axis] for axis in dims.SAMPLE)
+    if draws < FEWEST_DRAWS:
+        return []
+    optional = {"energy": "energy" in model.sample_stats, "rank": chains > 1}
+    return ["sampler_trace", "predictive", *(name for name, can in optional.items() if can)]
 
 
 def hardest(fit: Fit, count: int) -> xr.DataTree:
     """The levels and the moves with the least effective sample size, each a named variable."""
     from arviz_stats.base import array_stats
 
-    posterior, chosen = fit.posterior("A plot of the sampler"), {}
+    posterior, chosen = as_sampled(fit.model, "A plot of the sampler").reported, {}
     for name in "transition", "level_mean":
-        draws = posterior[name].transpose(..., "chain", "draw").to_numpy()
+        draws = posterior[name].transpose(..., *dims.SAMPLE).to_numpy()
         candidates = []
         for d, r, *states in np.ndindex(draws.shape[:-2]):
             dimension, own = posterior["dimension"].item(d), draws[(d, r, *states)]
             names = fit.names.get(dimension, [])
-            if (
-                max(states) < len(names)
-                and len(set(states)) == len(states)
-                and own.std() > 1e-10 * abs(own).max()
-            ):
+            if max(states) < len(names) and len(set(states)) == len(states) and varies(own):
                 what = " \u2192 ".join(short(names[state]) for state in states)
                 title = f"{short(posterior['rater'].item(r))}, {short(dimension)}: {what}".replace(
                     "/", "\u2215"
                 )
                 candidates.append((float(array_stats.ess(own)), title, own))
         for _, title, own in sorted(candidates, key=lambda entry: entry[0])[: count // 2]:
-            chosen[title] = ("chain", "draw"), own
-    numbering = {axis: posterior[axis].to_numpy() for axis in ("chain", "draw")}
+            chosen[title] = dims.SAMPLE, own
+    numbering = {axis: posterior[axis].to_numpy() for axis in dims.SAMPLE}
     return xr.DataTree.from_dict({"posterior": xr.Dataset(chosen, numbering)})
 
 
@@ -79,7 +93,8 @@ def rank(fit: Fit) -> Figure:
 
 @styled
 def energy(fit: Fit) -> Figure:
-    fit.posterior("The energy plot")
+    if "energy" not in as_sampled(fit.model, "The energy plot").sample_stats:
+        raise InputError("The energy plot needs a sampler that records its energy, as NUTS does.")
     return _drawn("plot_energy", fit.tree, 2.8, color=colours(2))
 
 

@@ -19,7 +19,6 @@ from bayesord.report.plots.style import (
     styled,
 )
 from bayesord.results import targets
-from bayesord.results.estimates import model_of_trace
 from bayesord.results.fit import Fit
 
 MOST_POINTS = 4000
@@ -59,7 +58,7 @@ def traces(
         fit.names[panel.dimension],
     )
     raters = raters or present[:6]
-    model = model_of_trace(fit.parts["estimates"], fit.ratings)[panel.traces]
+    means = fit.model.estimates.for_traces(fit.ratings).mean[panel.traces]
     figure, axes = grid(
         2 * len(raters),
         1,
@@ -71,7 +70,7 @@ def traces(
         require_choice("rater", rater, present)
         row = present.index(rater)
         time, state = as_steps(panel, panel.gather(fit.state)[row])
-        levels = fit.parts["estimates"]["level_mean"].to_numpy()[model[row]]
+        levels = means[row]
         for k, colour in enumerate(colours(len(names))):
             above.fill_between(
                 time,

@@ -7,16 +7,16 @@ stretch labelled higher. Such a trace is decoded again with more weight on its v
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 
+from bayesord.fitted.decoding import Decoder
+from bayesord.fitted.labelling import Labelling, Names
 from bayesord.hmm import Traces
 from bayesord.hmm.jit import kernel
-from bayesord.ratings import Ratings
-from bayesord.results.decoding import Decoder
 
-MOST_WRONG = 0.05
-SHARPENING = 4.0
-BANDS = 64
+MOST_WRONG = 0.05  # Of pairs. Ordinary noise about a boundary stays under this.
+SHARPENING = 4.0  # A round's factor on the evidence: few rounds, with little overshoot.
+MOST_ROUNDS = 24  # By 4 ** 24 no transition outweighs a difference in value.
+BANDS = 64  # Fine enough that the bound clears nearly every trace without a sort.
 
 
 def wrong_way_round(values: np.ndarray, state: np.ndarray) -> float:
@@ -63,21 +63,18 @@ def at_most_wrong(
     return bound
 
 
-def label_in_order(
-    ratings: Ratings, parts: dict[str, xr.Dataset]
-) -> tuple[dict[str, xr.Dataset], np.ndarray, np.ndarray]:
-    """The parts with each trace's `sharpening` added, then states and probabilities."""
-    decoder = Decoder.of(ratings, parts)
+def decode_in_order(decoder: Decoder, names: Names, only_discounted: bool = False) -> Labelling:
+    """Label the decoder's ratings. `only_discounted` spares traces whose frames count in full."""
+    ratings = decoder.ratings
     state, probabilities = decoder.decode()
     sharpening = np.ones(len(decoder.power))
-    # Only with one SD is the order of the values also the order of their evidence. A posterior
-    # that needs no adjustment is exact, and is left so.
+    # Only with one SD is the order of the values also the order of their evidence.
     one_sd = (np.ptp(decoder.draws.sd[0], axis=1) == 0)[decoder.model]
-    rows = np.flatnonzero(one_sd & ((decoder.power < 1) | ("posterior" not in parts)))
+    rows = np.flatnonzero(one_sd & ((decoder.power < 1) | (not only_discounted)))
     traces = Traces(ratings.values, ratings.first, ratings.length).take(rows)
     low, high = (end[rows] for end in ratings.extremes)
     rows = rows[at_most_wrong(traces, low, high, state, probabilities.shape[1]) > MOST_WRONG]
-    for _ in range(24):
+    for _ in range(MOST_ROUNDS):
         frames = [ratings.frames(row) for row in rows]
         rows = rows[
             np.array([wrong_way_round(ratings.values[f], state[f]) for f in frames]) > MOST_WRONG
@@ -89,8 +86,10 @@ def label_in_order(
         again = replace(decoder, ratings=ratings.take(rows), model=decoder.model[rows], power=power)
         index = np.r_[tuple(ratings.frames(row) for row in rows)]
         state[index], probabilities[index] = again.decode()
-    return (
-        parts | {"decoding": xr.Dataset({"sharpening": ("trace", sharpening)})},
-        state,
-        probabilities,
+    return Labelling(
+        ratings=ratings,
+        names=names,
+        state=state,
+        probabilities=probabilities,
+        sharpening=sharpening,
     )

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 
 from bayesord import hmm
-from bayesord.hmm.chains import restep
+from bayesord.fitted.estimates import Estimates, for_frames
 from bayesord.hmm.jit import kernel
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
-from bayesord.results.estimates import model_of_trace, parameters_of, representative_draws
 from bayesord.threads import in_threads
 
-DECODERS = ("viterbi", "marginal", "threshold")
+RULES = ("viterbi", "marginal", "threshold")
 DECODED_AT_ONCE = 250_000  # Frames: few enough to stay in the processor's cache.
 
 
@@ -31,29 +29,31 @@ def _average(total: np.ndarray, draws: int, probabilities: np.ndarray, state: np
         state[t] = best
 
 
+def evidence_power(memory: np.ndarray, ratings: Ratings) -> np.ndarray:
+    """Where noise stays correlated for n frames, each frame's density counts for 1 / sqrt(n)."""
+    return np.maximum(memory / ratings.step, 1) ** -0.5
+
+
 @dataclass(frozen=True)
 class Decoder:
+    """Gaussian HMMs, ready for one set of ratings."""
+
     ratings: Ratings
     draws: hmm.Parameters  # (draws, models, ...), for one frame's step
-    model: np.ndarray  # for each trace
-    power: np.ndarray  # for each trace
+    model: np.ndarray  # for each trace, its row of the draws
+    power: np.ndarray  # for each trace, the exponent of its frames' densities
 
     @classmethod
-    def of(cls, ratings: Ratings, parts: dict[str, xr.Dataset]) -> "Decoder":
-        estimates = parts["estimates"]
-        if "posterior" in parts:
-            draws = representative_draws(parts["posterior"], estimates)
-        else:
-            draws = hmm.Parameters(*(field[None] for field in parameters_of(estimates)))
-        if ratings.spans is None:
-            draws = draws._replace(
-                transition=restep(draws.transition, ratings.step / estimates.step)
-            )
-        model = model_of_trace(estimates, ratings)
-        # Frames whose noise is correlated over n frames each count for 1 / sqrt(n).
-        power = np.maximum(estimates["memory"].to_numpy() / ratings.step, 1) ** -0.5
-        sharpening = parts["decoding"]["sharpening"].to_numpy() if "decoding" in parts else 1
-        return cls(ratings, draws, model, power[model] * sharpening)
+    def of(
+        cls,
+        ratings: Ratings,
+        estimates: Estimates,
+        draws: hmm.Parameters,
+        sharpening: np.ndarray | float,
+    ) -> "Decoder":
+        model = estimates.rows_of(ratings)
+        power = evidence_power(estimates.memory, ratings)[model] * sharpening
+        return cls(ratings, for_frames(draws, estimates.step, ratings), model, power)
 
     def _piece(self, rows: slice, frames: slice) -> hmm.Traces:
         return hmm.Traces.packed(self.ratings.comparable[frames], self.ratings.length[rows])
@@ -61,7 +61,7 @@ class Decoder:
     def _models(self, draw: int, rows: slice) -> hmm.Parameters:
         return hmm.Parameters(*(field[draw] for field in self.draws)).take(self.model[rows])
 
-    def decode(self, decoder: str = "marginal") -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, rule: str = "marginal") -> tuple[np.ndarray, np.ndarray]:
         """Each frame's state, -1 if unrated, and its probabilities averaged over the draws."""
         count, _, states = self.draws.mean.shape
         state = np.empty(len(self.ratings.values), np.int8)
@@ -72,7 +72,7 @@ class Decoder:
             traces = self._piece(rows, frames)
             for draw in range(count):
                 models, power = self._models(draw, rows), self.power[rows]
-                if decoder == "threshold":
+                if rule == "threshold":
                     even = np.full(models.transition.shape, 1 / states)
                     models = models._replace(transition=even, initial=even[:, 0])
                     power = np.ones(len(power))
@@ -81,21 +81,14 @@ class Decoder:
                 else:
                     total += hmm.state_probabilities(traces, models, power)
             _average(total, count, probabilities[frames], state[frames])
-            if decoder == "viterbi":
+            if rule == "viterbi":
                 state[frames] = hmm.viterbi(traces, self._models(0, rows), self.power[rows])
             return frames.stop
 
         with progress("Labelling", len(state)) as advance:
             for done in in_threads(label, self.ratings.pieces(DECODED_AT_ONCE)):
                 advance(done)
-        for row in np.flatnonzero(self.ratings.flat):
-            frames = self.ratings.frames(row)
-            level = probabilities[frames][~np.isnan(self.ratings.values[frames])].mean(
-                0, dtype=float
-            )
-            probabilities[frames], state[frames] = level, level.argmax()
-        for frames in self._settle(state):
-            probabilities[frames] = state[frames, None] == np.arange(states)
+        settle_labels(self.ratings, state, probabilities)
         return state, probabilities
 
     def paths(self, count: int, seed: int) -> Iterator[np.ndarray]:
@@ -108,20 +101,36 @@ class Decoder:
                 path[frames] = hmm.draw_paths(
                     self._piece(rows, frames), models, rng, self.power[rows]
                 )
-            for row in np.flatnonzero(self.ratings.flat):
-                frames = self.ratings.frames(row)
-                path[frames] = rng.choice(path[frames][~np.isnan(self.ratings.values[frames])])
-            self._settle(path)
+            settle_path(self.ratings, path, self.draws.mean.shape[-1], rng)
             yield path
 
-    def _settle(self, state: np.ndarray) -> list[slice]:
-        """Set the states that need no model: categories, whose frames are returned, and gaps."""
-        ratings, kept = self.ratings, []
-        for dimension in ratings.dimensions:
-            if ratings.keeps_categories(dimension, self.draws.mean.shape[-1]):
-                kept.append(frames := ratings.dimension_rows(dimension)[1])
-                state[frames] = np.rint(
-                    np.nan_to_num(ratings.values[frames] - ratings.scales[dimension][0])
-                )
-        state[np.isnan(ratings.values)] = -1
-        return kept
+
+def settle_labels(ratings: Ratings, state: np.ndarray, probabilities: np.ndarray) -> None:
+    """Give each flat trace one label, and set what needs no model: categories and gaps."""
+    for row in np.flatnonzero(ratings.flat):
+        frames = ratings.frames(row)
+        level = probabilities[frames][~np.isnan(ratings.values[frames])].mean(0, dtype=float)
+        probabilities[frames], state[frames] = level, level.argmax()
+    states = probabilities.shape[1]
+    for frames in _set_known_states(ratings, state, states):
+        probabilities[frames] = state[frames, None] == np.arange(states)
+
+
+def settle_path(ratings: Ratings, path: np.ndarray, states: int, rng: np.random.Generator) -> None:
+    """What `settle_labels` does, for one draw of the states."""
+    for row in np.flatnonzero(ratings.flat):
+        frames = ratings.frames(row)
+        path[frames] = rng.choice(path[frames][~np.isnan(ratings.values[frames])])
+    _set_known_states(ratings, path, states)
+
+
+def _set_known_states(ratings: Ratings, state: np.ndarray, states: int) -> list[slice]:
+    """Mark the gaps, and make categories their own states. Returns the categories' frames."""
+    kept = []
+    for dimension in ratings.dimensions:
+        if ratings.keeps_categories(dimension, states):
+            kept.append(frames := ratings.dimension_rows(dimension)[1])
+            rank = ratings.values[frames] - ratings.scales[dimension][0]
+            state[frames] = np.rint(np.nan_to_num(rank))
+    state[np.isnan(ratings.values)] = -1
+    return kept

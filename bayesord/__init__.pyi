@@ -1,0 +1,36 @@
+from . import measures as measures
+from . import speech as speech
+from .errors import InputError as InputError
+from .fitting import CheckWarning as CheckWarning
+from .fitting import build_model as build_model
+from .fitting import fit_em as fit_em
+from .fitting import fit_paper as fit_paper
+from .fitting import fit_posterior as fit_posterior
+from .fitting import from_draws as from_draws
+from .fitting import model_arrays as model_arrays
+from .io.msp import read_msp_categories as read_msp_categories
+from .io.msp import read_msp_turns as read_msp_turns
+from .io.reading import read_ratings as read_ratings
+from .io.side_tables import read_groups as read_groups
+from .io.writing import write_table as write_table
+from .measures.evaluation import evaluate as evaluate
+from .measures.evaluation import evaluate_turns as evaluate_turns
+from .posterior.arrays import ModelArrays as ModelArrays
+from .posterior.distribution import HiddenMarkov as HiddenMarkov
+from .priors import Prior as Prior
+from .priors import default_priors as default_priors
+from .ratings.lag import estimate_lag as estimate_lag
+from .ratings.raters import cronbach_alpha as cronbach_alpha
+from .ratings.raters import keep_agreeing as keep_agreeing
+from .ratings.raters import screen_raters as screen_raters
+from .ratings.ratings import Ratings as Ratings
+from .ratings.words import split_words as split_words
+from .report import plots as plots
+from .report.page import write_report as write_report
+from .results.fit import Fit as Fit
+from .results.fit import load as load
+from .selection import compare_states as compare_states
+from .simulation import simulate as simulate
+from .threads import set_threads as set_threads
+
+__version__: str

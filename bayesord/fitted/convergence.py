@@ -1,0 +1,61 @@
+"""Checks of a sampler, on whatever statistics it recorded."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayesord import dims
+from bayesord.fitted.checks import Check
+
+# The limits that Vehtari et al. recommend for rank-normalised R-hat and bulk ESS.
+LARGEST_R_HAT = 1.01
+LEAST_ESS = 400
+FEWEST_DRAWS = 4  # Both statistics split each chain in two, and need a variance of each half.
+MOST_AT_DEPTH_LIMIT = 0.01  # A few long trajectories cost time, but do no harm.
+CONSTANT = 1e-10  # A relative SD that is only rounding error.
+DEPTH_LIMIT_NAMES = ("maxdepth_reached", "reached_max_treedepth")  # nutpie's and PyMC's
+
+
+class Convergence(NamedTuple):
+    largest_r_hat: float
+    smallest_ess: float
+
+
+def varies(draws: np.ndarray) -> np.ndarray:
+    """For (..., chain, draw), whether each quantity was sampled rather than fixed or absent."""
+    return draws.std((-2, -1)) > CONSTANT * abs(draws).max((-2, -1))
+
+
+def measure(variables: list[xr.DataArray]) -> Convergence:
+    from arviz_stats.base import array_stats
+
+    chains, length = (variables[0].sizes[axis] for axis in dims.SAMPLE)
+    arrays = (variable.transpose(..., *dims.SAMPLE).to_numpy() for variable in variables)
+    draws = np.concatenate([array.reshape(-1, chains, length) for array in arrays], dtype=float)
+    draws = draws[varies(draws)]
+    if length < FEWEST_DRAWS or not len(draws):
+        return Convergence(np.inf, 0.0)
+    r_hat = float(array_stats.rhat(draws).max()) if chains > 1 else np.inf
+    return Convergence(r_hat, float(array_stats.ess(draws).min()))
+
+
+def checks(variables: list[xr.DataArray], stats: xr.Dataset) -> Iterator[Check]:
+    r_hat, ess = measure(variables)
+    longer = "Sample again with more draws and tune, and at least 2 chains."
+    text = f"The largest R-hat is {r_hat:.3f}; chains that agree give at most {LARGEST_R_HAT}."
+    if r_hat == np.inf:
+        text = f"R-hat needs 2 chains of at least {FEWEST_DRAWS} draws."
+    yield Check("r_hat", r_hat <= LARGEST_R_HAT, r_hat, text, longer)
+    text = f"The smallest effective sample size is {ess:.0f}; intervals need {LEAST_ESS}."
+    yield Check("effective_sample_size", ess >= LEAST_ESS, ess, text, longer)
+    if "diverging" in stats:
+        count = int(stats["diverging"].sum())
+        advice = "Raise target_accept to 0.95, or use fewer states."
+        yield Check("divergences", count == 0, count, f"{count} draws diverged.", advice)
+    if name := next((name for name in DEPTH_LIMIT_NAMES if name in stats), None):
+        share = float(stats[name].mean())
+        text = f"{share:.1%} of draws stopped at the sampler's greatest tree depth."
+        advice = "Raise max_depth, tune for longer, or use fewer states."
+        yield Check("tree_depth", share <= MOST_AT_DEPTH_LIMIT, share, text, advice)

@@ -1,0 +1,47 @@
+"""A fit's labels or consensus as files."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from bayesord.errors import require_choice
+from bayesord.io import tier_writing
+from bayesord.io.writing import staged, write_pieces
+from bayesord.results import tables, targets
+from bayesord.results.labelled import Labelled
+
+SUFFIXES = {"csv": ".csv", "parquet": ".parquet", "eaf": ".eaf", "textgrid": ".TextGrid"}
+PIECE = 200_000  # Frames made into a table at a time, so that memory does not grow with the corpus.
+
+
+def write_labels(fit: Labelled, path: str | os.PathLike[str], consensus: bool) -> None:
+    path = Path(path)
+    require_choice("label format", kind := path.suffix.lower().lstrip("."), SUFFIXES)
+    with staged(path.parent, fit.ratings.files) as folder:
+        if kind in ("eaf", "textgrid"):
+            runs = targets.runs(fit, consensus)
+            tier_writing.write(
+                runs.assign(rater="consensus") if consensus else runs,
+                folder / path.stem,
+                SUFFIXES[kind],
+            )
+            if len(fit.ratings.recordings) == 1:
+                shutil.move(next((folder / path.stem).iterdir()), folder / path.name)
+        elif consensus:
+            panels = list(fit.ratings.panels())
+            sizes = np.cumsum([panel.frame.size for panel in panels])
+            batches = np.split(
+                np.arange(len(panels)), np.flatnonzero(np.diff(sizes // (2 * PIECE))) + 1
+            )
+            write_pieces(
+                lambda rows: targets.consensus(fit, [panels[r] for r in rows]),
+                batches,
+                folder / path.name,
+            )
+        else:
+            starts = range(0, len(fit.state), PIECE)
+            write_pieces(
+                lambda at: tables.labels(fit, slice(at, at + PIECE)), starts, folder / path.name
+            )
