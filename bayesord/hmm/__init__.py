@@ -9,14 +9,20 @@ from bayesord.hmm.batch import (
     state_probabilities,
     viterbi,
 )
+from bayesord.hmm.general import Chains, Smoothed, draw_states, likeliest_states, smooth
 
 __all__ = [
+    "Chains",
     "Expectations",
     "Parameters",
+    "Smoothed",
     "Traces",
     "draw_paths",
+    "draw_states",
     "draw_traces",
     "expectations",
+    "likeliest_states",
+    "smooth",
     "state_probabilities",
     "viterbi",
 ]

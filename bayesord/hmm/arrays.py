@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesord.hmm.chains import restep
 from bayesord.hmm.jit import kernel
 from bayesord.ragged import positions
 
@@ -63,6 +64,10 @@ class Parameters(NamedTuple):
 
     def take(self, index: np.ndarray | int) -> "Parameters":
         return Parameters(*(field.take(index, 0) for field in self))
+
+    def restepped(self, steps: float) -> "Parameters":
+        """The same models, for frames that are `steps` times as far apart."""
+        return self._replace(transition=restep(self.transition, steps))
 
     def put(self, index: np.ndarray, rows: "Parameters") -> None:
         for field, new in zip(self, rows, strict=True):

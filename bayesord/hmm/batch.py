@@ -72,8 +72,15 @@ def draw_paths(
 ) -> np.ndarray:
     """One joint draw of every trace's states given its values: filter, then walk back."""
     filtered = state_probabilities(traces, parameters, power, filtered=True)
-    links = np.ascontiguousarray(parameters.transition.swapaxes(1, 2))
-    opening = np.ones(parameters.mean.shape)
+    return walk_back(filtered, traces, parameters.transition[:, None], rng)
+
+
+def walk_back(
+    filtered: np.ndarray, traces: Traces, transition: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Paths from P(state | past) and transitions of shape (traces, 1 or steps, states, states)."""
+    links = np.ascontiguousarray(transition.swapaxes(2, 3))
+    opening = np.ones((len(links), filtered.shape[1]))
     path = np.zeros(len(filtered), np.int8)
     uniforms = rng.random(len(path))
 
@@ -97,7 +104,7 @@ def draw_traces(
         np.empty((0, 0)),
         first,
         np.array(length),
-        links,
+        links[:, None].copy(),
         opening,
         rng.random(len(path)),
         False,

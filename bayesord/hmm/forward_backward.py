@@ -1,11 +1,13 @@
 """The forward-backward kernel behind EM, the posterior's gradient and decoding.
 
-With b the Gaussian densities, A the transition matrix and c the sum that normalises alpha:
+With b each state's evidence, A the transition matrix and c the sum that normalises alpha:
 
     alpha[t] = (alpha[t-1] @ A) * b[t] / c[t]        log-likelihood = sum(log c[t])
     beta[t-1] = A @ (b[t] * beta[t] / c[t])          P(state at t) = alpha[t] * beta[t]
 
-A NaN value is a frame with no rating: b is 1 there.
+The evidence is given as logarithms, or worked out from ratings and Gaussians as it is needed.
+A NaN rating is a frame with none: b is 1 there. A is fixed for each trace, or comes from `steps`.
+numba compiles this one recursion for each of those cases, without the other cases' branches.
 """
 
 import math
@@ -19,11 +21,11 @@ from bayesord.hmm.group import (
     FLOOR_LOG2,
     Group,
     empty_group,
-    frame_of,
     if_rated,
     load,
-    log2_density,
     longest_of,
+    read_frame,
+    seek,
 )
 from bayesord.hmm.jit import inlined, kernel
 from bayesord.hmm.lanes import (
@@ -42,6 +44,7 @@ from bayesord.hmm.lanes import (
     scatter,
     with_lane,
 )
+from bayesord.hmm.steps import Steps
 
 # Longer traces are redone block by block on the way back, so memory does not grow with them.
 BLOCK = 2048
@@ -74,11 +77,14 @@ class Block(NamedTuple):
     value: np.ndarray
     alpha: np.ndarray  # (frames, states)
     ratio: np.ndarray  # (frames, states) b / c; the backward pass leaves P(state) here
+    moves: np.ndarray  # (frames, states, states) if they change from step to step
 
 
 @inlined
 def _forward(
     values: np.ndarray,
+    steps: Steps | None,
+    room: Any,
     group: Group,
     start: int,
     frames: int,
@@ -90,15 +96,22 @@ def _forward(
 ) -> tuple[Any, Any]:
     """Filter one block from `predicted`. The likelihood so far is digits * 2 ** scale, which
     saves taking a logarithm at each frame."""
-    _, first, length, mean, curve, height, moves, _ = group
-    seen, alpha, ratio = block
+    seen, alpha, ratio, moves = block.value, block.alpha, block.ratio, group.moves
     states, density, joint = len(each), local(each), local(each)
     for t in range(frames):
-        value = seen[t] = frame_of(values, first, length, start + t)
+        value = seen[t] = read_frame(values, group, start + t, density, each)
+        if steps is not None:
+            seek(group, start + t)
+            steps.set_moves(room, group, each)
+            for i in range(states):
+                for j in range(states):
+                    block.moves[t, i, j] = moves[i, j]
         top = fill(-np.inf)
         for k in range(states):
-            density[k] = log2_density(value, mean[k], curve[k], height[k])
             top = at_least(density[k], top)
+        if values.ndim == 2:  # The floor below would hide evidence that is NaN.
+            for k in range(states):
+                top += if_above(0.0, density[k], 0.0, density[k] * 0.0)
         total = fill(0.0)
         for k in range(states):
             density[k] = exp2(at_least(density[k] - top, FLOOR_LOG2))
@@ -119,7 +132,10 @@ def _forward(
 
 @inlined
 def _backward(
+    steps: Steps | None,
+    room: Any,
     group: Group,
+    start: int,
     remaining: Any,
     frames: int,
     block: Block,
@@ -131,19 +147,28 @@ def _backward(
 ) -> None:
     """Smooth one block from `weight`, the next frame's b * beta / c, and add to the sums."""
     mean, moves = group.mean, group.moves
-    seen, alpha, ratio = block
-    states, beta = len(each), local(each)
+    seen, alpha, ratio = block.value, block.alpha, block.ratio
+    states, beta, step_slope = len(each), local(each), local(each, each)
     for back in range(frames):
         t = np.uint64(frames - 1 - back)
         value, later = seen[t], remaining - (frames - back)
         for i in range(states):
+            if steps is not None:
+                for j in range(states):
+                    moves[i, j] = block.moves[t, i, j]
             leaving = if_above(later, 0, alpha[t, i], 0.0)
             onward = moves[i, 0] * weight[0]
             for j in range(1, states):
                 onward += moves[i, j] * weight[j]
             for j in range(states):
-                slopes[i, j] += leaving * weight[j]
+                if steps is None:
+                    slopes[i, j] += leaving * weight[j]
+                else:
+                    step_slope[i, j] = leaving * weight[j]
             beta[i] = if_above(later, 0, onward, last_beta[i])
+        if steps is not None:
+            seek(group, start + frames - 1 - back)
+            steps.add(room, group, step_slope, slopes, each)
         for k in range(states):
             weight[k] = ratio[t, k] * beta[k]
             ratio[t, k] = probability = alpha[t, k] * beta[k]
@@ -169,9 +194,10 @@ def _copy_out(
 @kernel
 def forward_backward(
     chosen: np.ndarray,  # the traces to run; fastest when neighbours have like lengths
-    traces: Traces,
+    traces: Traces,  # of ratings, or of log-evidence (frames, states)
     models: Parameters,  # a row for each trace
-    power: np.ndarray,  # (traces,) densities are raised to this
+    power: np.ndarray,  # (traces,) the Gaussians' densities are raised to this
+    steps: Steps | None,
     each: tuple[int, ...],  # as long as there are states, so that the compiler knows how many
     closing: np.ndarray,  # (traces, states) beta at the last frame, on any scale; or empty for 1
     sums: Sums,
@@ -180,7 +206,9 @@ def forward_backward(
 ) -> None:
     states, longest = len(each), longest_of(traces.length, chosen)
     size = min(longest, BLOCK)
-    block = Block(empty((size,)), empty((size, states)), empty((size, states)))
+    matrices = empty((0 if steps is None else size, states, states))
+    block = Block(empty((size,)), empty((size, states)), empty((size, states)), matrices)
+    room = None if steps is None else steps.room(states)
     checkpoints = empty((longest // size + 1, states))
     group = empty_group(each)
     predicted, ending, last_beta, weight = local(each), local(each), local(each), local(each)
@@ -188,6 +216,8 @@ def forward_backward(
 
     for base in range(0, len(chosen), WIDTH):
         longest, rows = load(group, traces, models, power, chosen[base:]), group.rows
+        if steps is not None:
+            steps.load(room, group)
         digits, scale = fill(1.0), fill(0.0)
         for i in range(states):
             predicted[i] = ending[i] = group.initial[i]
@@ -207,7 +237,17 @@ def forward_backward(
                     checkpoints[number, k] = predicted[k]
                 predicted[k] = checkpoints[number, k]
             digits, scale = _forward(
-                traces.values, group, start, frames, block, predicted, digits, scale, each
+                traces.values,
+                steps,
+                room,
+                group,
+                start,
+                frames,
+                block,
+                predicted,
+                digits,
+                scale,
+                each,
             )
             for lane in range(WIDTH):
                 t = group.length[lane] - start - 1
@@ -224,11 +264,26 @@ def forward_backward(
                 for k in range(states):
                     last_beta[k] = last_beta[k] / total
             remaining = gather(traces.length, rows, ()) - start
-            _backward(group, remaining, frames, block, last_beta, weight, moments, slopes, each)
+            _backward(
+                steps,
+                room,
+                group,
+                start,
+                remaining,
+                frames,
+                block,
+                last_beta,
+                weight,
+                moments,
+                slopes,
+                each,
+            )
             if len(probabilities):
                 found = block.alpha if filtered else block.ratio
                 _copy_out(found, group, start, frames, states, probabilities)
 
+        if steps is not None:
+            steps.store(room, group, slopes)
         for i in range(states):
             scatter(sums.initial_slope, rows, (i,), weight[i])
             scatter(sums.ending, rows, (i,), ending[i])

@@ -13,14 +13,16 @@ from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, l
 # Probabilities and relative densities stop at 2**-332, or 1e-100, so that no path is impossible.
 FLOOR_LOG2 = -332.0
 FLOOR = 2.0**FLOOR_LOG2
+_EACH_LANE = np.arange(WIDTH)
 
 
 class Group(NamedTuple):
     rows: np.ndarray  # (WIDTH,) each lane's trace
     first: np.ndarray  # (WIDTH,)
     length: np.ndarray  # (WIDTH,)
+    frame: np.ndarray  # (WIDTH,) each lane's row in arrays of all frames; see `seek`
     mean: np.ndarray  # (states,) of lanes, like the rest
-    curve: np.ndarray
+    curve: np.ndarray  # log2 of a Gaussian's density is height - curve * (value - mean) ** 2
     height: np.ndarray
     moves: np.ndarray  # (states, states)
     initial: np.ndarray
@@ -28,13 +30,16 @@ class Group(NamedTuple):
 
 @numba.njit(inline="always")  # Its arrays must be on the stack of the kernel itself.
 def empty_group(each: tuple[int, ...]) -> Group:
-    rows, first, length = (
-        np.empty(WIDTH, np.int64),
-        np.empty(WIDTH, np.int64),
-        np.empty(WIDTH, np.int64),
-    )
     return Group(
-        rows, first, length, local(each), local(each), local(each), local(each, each), local(each)
+        np.empty(WIDTH, np.int64),
+        np.empty(WIDTH, np.int64),
+        np.empty(WIDTH, np.int64),
+        np.empty(WIDTH, np.int64),
+        local(each),
+        local(each),
+        local(each),
+        local(each, each),
+        local(each),
     )
 
 
@@ -42,7 +47,11 @@ def empty_group(each: tuple[int, ...]) -> Group:
 def load(
     group: Group, traces: Traces, models: Parameters, power: np.ndarray, chosen: np.ndarray
 ) -> int:
-    """Put the first of the chosen traces in the lanes, and return the longest's length."""
+    """Put the first of the chosen traces in the lanes, and return the longest's length.
+
+    The models have no rows of mean and sd beside log-evidence, and none of transition beside a
+    matrix for each step.
+    """
     rows, longest = group.rows, 1
     for lane in range(WIDTH):
         trace = rows[lane] = chosen[min(lane, len(chosen) - 1)]
@@ -50,13 +59,14 @@ def load(
         longest = max(longest, traces.length[trace])
     sharpness = gather(power, rows, ())
     for i in range(len(group.mean)):
-        sd = gather(models.sd, rows, (i,))
-        group.mean[i] = gather(models.mean, rows, (i,))
+        sd = gather(models.sd, rows, (i,)) if len(models.sd) else fill(1.0)
+        group.mean[i] = gather(models.mean, rows, (i,)) if len(models.sd) else fill(0.0)
         group.curve[i] = sharpness * (0.5 / math.log(2)) / (sd * sd)
         group.height[i] = (0 - sharpness) * log2(sd * math.sqrt(2 * math.pi))
         group.initial[i] = at_least(gather(models.initial, rows, (i,)), FLOOR)
         for j in range(len(group.mean)):
-            group.moves[i, j] = at_least(gather(models.transition, rows, (i, j)), FLOOR)
+            move = gather(models.transition, rows, (i, j)) if len(models.transition) else fill(0.0)
+            group.moves[i, j] = at_least(move, FLOOR)
     return longest
 
 
@@ -69,13 +79,11 @@ def longest_of(length: np.ndarray, chosen: np.ndarray) -> int:
 
 
 @inlined
-def frame_of(values: np.ndarray, first: np.ndarray, length: np.ndarray, t: int) -> Any:
-    """Each lane's value at frame t; NaN past its end."""
-    value = fill(np.nan)
+def seek(group: Group, t: int) -> None:
+    """Point each lane at its frame t, or at its last if it has ended."""
+    frame, first, length = group.frame, group.first, group.length
     for lane in range(WIDTH):
-        if t < length[lane]:
-            value = with_lane(value, lane, values[np.uint64(first[lane] + t)])
-    return value
+        frame[lane] = first[lane] + max(min(t, length[lane] - 1), 0)
 
 
 @inlined
@@ -84,6 +92,26 @@ def if_rated(value: Any, then: Any, otherwise: Any) -> Any:
 
 
 @inlined
-def log2_density(value: Any, mean: Any, curve: Any, height: Any) -> Any:
-    error = value - mean
-    return if_rated(value, height - curve * error * error, 0.0)
+def read_frame(
+    values: np.ndarray, group: Group, t: int, evidence: np.ndarray, each: tuple[int, ...]
+) -> Any:
+    """Set log2 of each state's evidence at frame t. Return each lane's rating; NaN for none.
+
+    `values` are ratings (frames,) to score with the Gaussians, or log-evidence (frames, states),
+    for which the rating is 0. The compiler keeps only the branch that applies.
+    """
+    value, first, length = fill(np.nan), group.first, group.length
+    if values.ndim == 1:
+        for lane in range(WIDTH):
+            if t < length[lane]:
+                value = with_lane(value, lane, values[np.uint64(first[lane] + t)])
+        for k in range(len(each)):
+            error = value - group.mean[k]
+            evidence[k] = if_rated(value, group.height[k] - group.curve[k] * error * error, 0.0)
+    else:
+        seek(group, t)
+        value = if_above(gather(length, _EACH_LANE, ()), t, 0.0, np.nan)
+        for k in range(len(each)):
+            given = gather(values, group.frame, (k,)) * (1 / math.log(2))
+            evidence[k] = if_rated(value, given, 0.0)
+    return value

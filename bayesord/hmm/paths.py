@@ -3,9 +3,10 @@
 import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
-from bayesord.hmm.group import FLOOR, empty_group, frame_of, load, log2_density, longest_of
+from bayesord.hmm.group import FLOOR, empty_group, load, longest_of, read_frame, seek
 from bayesord.hmm.jit import kernel
 from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, store_bytes
+from bayesord.hmm.steps import Matrices
 
 
 @kernel
@@ -14,12 +15,13 @@ def likeliest_paths(
     traces: Traces,
     models: Parameters,
     power: np.ndarray,
+    steps: Matrices | None,
     each: tuple[int, ...],
     path: np.ndarray,  # (frames,) to fill
 ) -> None:
     """Viterbi's algorithm; arguments as in `forward_backward`. Ties go to the lower state."""
     states, group = len(each), empty_group(each)
-    rows, first, length, mean, curve, height, moves, initial = group
+    rows, first, length, moves = group.rows, group.first, group.length, group.moves
     came_from = np.empty((longest_of(traces.length, chosen), states, WIDTH), np.int8)
     values, state = traces.values, np.zeros(WIDTH, np.uint8)
     score, previous, cost = local(each), local(each), local(each, each)
@@ -27,13 +29,20 @@ def likeliest_paths(
         longest = load(group, traces, models, power, chosen[base:])
         remaining = gather(traces.length, rows, ())
         for i in range(states):
-            score[i] = log2(initial[i])
+            score[i] = log2(group.initial[i])
             for j in range(states):
                 cost[i, j] = log2(moves[i, j])
         for t in range(longest):
-            value, remaining = frame_of(values, first, length, t), remaining - 1
+            read_frame(values, group, t, previous, each)
+            remaining = remaining - 1
             for k in range(states):
-                previous[k] = score[k] + log2_density(value, mean[k], curve[k], height[k])
+                previous[k] += score[k]
+            if steps is not None:
+                seek(group, t)
+                steps.set_moves(None, group, each)
+                for i in range(states):
+                    for j in range(states):
+                        cost[i, j] = log2(moves[i, j])
             # Moves past a trace's end are free, so every state there comes from its best last one.
             for j in range(states):
                 best, origin = previous[0] + if_above(remaining, 0, cost[0, j], 0), fill(0)
@@ -56,7 +65,7 @@ def walk(
     evidence: np.ndarray,  # (frames, states), or empty for none
     first: np.ndarray,
     length: np.ndarray,
-    links: np.ndarray,  # (traces, states, states)
+    links: np.ndarray,  # (traces, 1 or steps, states, states); step t joins frames t and t + 1
     opening: np.ndarray,  # (traces, states)
     uniforms: np.ndarray,  # (frames,)
     backwards: bool,
@@ -68,10 +77,11 @@ def walk(
     for trace in range(traces):
         state = -1
         for step in range(length[trace]):
-            t = first[trace] + (length[trace] - 1 - step if backwards else step)
-            total = 0.0
+            place = length[trace] - 1 - step if backwards else step
+            t, total = first[trace] + place, 0.0
+            link = min(place if backwards else place - 1, links.shape[1] - 1)
             for k in range(states):
-                weight = opening[trace, k] if step == 0 else links[trace, state, k]
+                weight = opening[trace, k] if step == 0 else links[trace, link, state, k]
                 total += max(weight, FLOOR) * (evidence[t, k] if len(evidence) else 1.0)
                 cumulative[k] = total
             state = 0

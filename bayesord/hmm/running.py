@@ -8,6 +8,7 @@ import numpy as np
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.forward_backward import Sums, empty_sums, forward_backward
 from bayesord.hmm.lanes import WIDTH
+from bayesord.hmm.steps import Steps
 from bayesord.threads import in_threads, thread_count
 
 SMALLEST_SHARE = 100_000  # Frames. Less is done before a thread has started.
@@ -20,6 +21,7 @@ class Batch(NamedTuple):
     traces: Traces
     models: Parameters
     power: np.ndarray
+    steps: Steps | None = None
 
     @classmethod
     def of(cls, traces: Traces, models: Parameters, power: np.ndarray | float) -> "Batch":
@@ -31,7 +33,7 @@ class Batch(NamedTuple):
         self, kernel: Callable[..., None], *rest: object, rows: np.ndarray | None = None
     ) -> None:
         """Call the kernel on all traces, or on these rows."""
-        each = tuple(range(self.models.mean.shape[1]))
+        each = tuple(range(self.models.initial.shape[1]))
         shares = _shares(np.arange(len(self.power)) if rows is None else rows, self.traces.length)
         list(in_threads(lambda share: kernel(share, *self, each, *rest), shares))
 
@@ -44,7 +46,7 @@ class Batch(NamedTuple):
         sums: Sums | None = None,
     ) -> Sums:
         """`forward_backward`, on all traces or to renew these rows of `sums`."""
-        count, states = self.models.mean.shape
+        count, states = self.models.initial.shape
         sums = sums or empty_sums(count, states)
         closing, probabilities = (
             np.empty((0, states)) if given is None else given for given in (closing, probabilities)
