@@ -7,7 +7,7 @@ from test_kernels import enumerate_paths, random_batch
 
 import bayesord as bo
 from bayesord import hmm
-from bayesord.posterior.op import MarginalLikelihood
+from bayesord.posterior.op import log_likelihood
 from models import common_scale, covariate, reference
 
 
@@ -23,7 +23,7 @@ def test_the_gradient_agrees_with_finite_differences():
     values, rated, parameters = padded(rng)
     inputs = [pt.tensor(shape=field.shape) for field in parameters]
     weights = rng.normal(size=4)
-    cost = MarginalLikelihood(3)(values, rated, *inputs)[0] @ weights
+    cost = log_likelihood(3, values, rated, *inputs) @ weights
     function = pytensor.function(inputs, [cost, *pytensor.grad(cost, inputs)], mode="FAST_COMPILE")
     _, *slopes = function(*parameters)
     # Moving along the simplex, since rows that do not sum to 1 are no HMM.

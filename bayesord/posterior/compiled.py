@@ -16,6 +16,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
+from bayesord.posterior.distribution import terms_of
 from bayesord.posterior.model import HierarchicalModel
 from bayesord.posterior.op import log_likelihood
 
@@ -59,8 +60,8 @@ def compiled(model: HierarchicalModel) -> Compiled:
 
 def _by_trace(model: pm.Model, states: int) -> list[Any]:
     """The plain log-likelihood at the reported levels, in the ratings' units; and each matrix."""
-    rating, rater = model["rating"].owner, model["trace_rater"]
-    _, _, transition, initial, rated = rating.op.dist_params(rating)
+    terms, rater = terms_of(model, model["rating"]), model["trace_rater"]
+    transition, initial, rated = terms.transition, terms.initial, terms.rated
     offset, gain = (model[name].ravel()[rater, None] for name in ("offset", "gain"))
     mean, sd = (model[name].reshape((-1, states))[rater] for name in ("level_mean", "level_sd"))
     values = offset + gain * model["values"]

@@ -1,71 +1,118 @@
 """The HMM's log-likelihood and its gradient as a PyTensor Op on the forward-backward kernel."""
 
-import inspect
-import zlib
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bayesord.hmm import Parameters, Traces, group, lanes
-from bayesord.hmm.forward_backward import empty_sums, forward_backward
-from bayesord.hmm.jit import kernel
+from bayesord.hmm import Parameters, Traces
+from bayesord.hmm.forward_backward import Sums, forward_backward
+from bayesord.hmm.jit import source_version
+from bayesord.hmm.steps import Covariates, Matrices
 
 
-@kernel
-def _value_and_slopes(
-    values: np.ndarray,
-    rated: np.ndarray,
-    mean: np.ndarray,
-    sd: np.ndarray,
-    transition: np.ndarray,
-    initial: np.ndarray,
-    each_state: tuple[int, ...],
-) -> tuple[np.ndarray, ...]:
-    traces, frames = values.shape
-    states = len(each_state)
-    shapes = mean.shape, sd.shape, initial.shape, transition.shape[:2], transition.shape[::2]
-    for shape in shapes:
-        if shape != (traces, states) or rated.shape != values.shape:
-            raise ValueError("HiddenMarkov's parameters do not match its observations' shape.")
-    gapped = np.empty(traces * frames)
-    first, length = np.empty(traces, np.int64), np.zeros(traces, np.int64)
-    for trace in range(traces):
-        first[trace] = first[trace - 1] + length[trace - 1] if trace else 0
-        stop = frames
-        while stop and not rated[trace, stop - 1]:
-            stop -= 1
-        length[trace], own = stop, gapped[first[trace] :]
-        for t in range(stop):
-            own[t] = values[trace, t] if rated[trace, t] else np.nan
-    sums, nothing = empty_sums(traces, states), np.empty((0, states))
-    batch = Traces(gapped, first, length), Parameters(mean, sd, transition, initial)
-    forward_backward(
-        np.arange(traces), *batch, np.ones(traces), each_state, nothing, sums, nothing, False
+class Inputs(NamedTuple):
+    """The Op's inputs. One that does not apply is empty; their ranks select the kernel's case."""
+
+    values: Any  # (traces, frames) with NaN for no rating, or log-evidence (traces, frames, states)
+    length: Any  # (traces,)
+    mean: Any  # (traces, states)
+    sd: Any  # (traces, states)
+    transition: Any  # (traces, states, states)
+    initial: Any  # (traces, states)
+    steps: Any  # matrices (traces, frames, states, states), covariates (traces, frames, n), or (0,)
+    effects: Any  # (traces, n, states, states) of the covariates
+
+
+class Outputs(NamedTuple):
+    """The log-likelihood, and all that its gradient needs. See `Sums`."""
+
+    log_likelihood: Any
+    moments: Any
+    transition_slope: Any
+    initial_slope: Any
+    probabilities: Any  # (traces, frames, states) the slope in log-evidence
+    steps_slope: Any  # in the steps' matrices, or in the effects
+
+
+@register_jitable
+def empty_outputs(inputs: Inputs, states: int) -> Outputs:
+    """Also checks the inputs' shapes, since the kernel checks no index."""
+    values, length, mean, sd, transition, initial, steps, effects = inputs
+    traces, frames = values.shape[0], values.shape[1]
+    gaussian, by_step = values.ndim == 2, steps.ndim == 4
+    levels = (traces if gaussian else 0, states)
+    steps_size = frames * (states * states if by_step else effects.shape[1])
+    if not (
+        frames > 0
+        and length.shape == (traces,)
+        and values.size == traces * frames * (1 if gaussian else states)
+        and mean.shape == levels
+        and sd.shape == levels
+        and transition.shape == (0 if by_step else traces, states, states)
+        and initial.shape == (traces, states)
+        and steps.size == traces * steps_size
+        and (steps.ndim != 3 or effects.shape == (traces, effects.shape[1], states, states))
+    ):
+        raise ValueError("HiddenMarkov's parameters do not match its observations' shape.")
+    return Outputs(
+        np.empty(traces),
+        np.empty((traces, 3, states)),
+        np.empty((traces, states, states)),
+        np.empty((traces, states)),
+        np.zeros((traces, 0 if gaussian else frames, states)),
+        np.zeros((traces, frames if by_step else effects.shape[1], states, states)),
     )
-    log_likelihood, moments, transition_slope, initial_slope, _ = sums
-    mean_slope, sd_slope = np.empty((traces, states)), np.empty((traces, states))
+
+
+@register_jitable
+def _frames(values: np.ndarray) -> np.ndarray:
+    if values.ndim == 2:
+        return values.reshape(values.size)
+    else:
+        return values.reshape((values.shape[0] * values.shape[1], values.shape[2]))
+
+
+@register_jitable
+def _steps(steps: np.ndarray, effects: np.ndarray, slope: np.ndarray) -> Any:
+    if steps.ndim == 4:
+        shape = steps.shape[0] * steps.shape[1], steps.shape[2], steps.shape[3]
+        return Matrices(steps.reshape(shape), slope.reshape(shape))
+    elif steps.ndim == 3:
+        return Covariates(_frames(steps), effects, slope)
+    else:
+        return None
+
+
+@register_jitable
+def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) -> tuple:
+    """For `forward_backward` to fill the outputs. All arrays must be contiguous."""
+    traces, states = inputs.initial.shape
+    chosen, first, power = np.empty(traces, np.int64), np.empty(traces, np.int64), np.empty(traces)
     for trace in range(traces):
-        for k in range(states):
-            inverse = 1 / sd[trace, k]
-            mean_slope[trace, k] = moments[trace, 1, k] * inverse**2
-            sd_slope[trace, k] = (
-                moments[trace, 2, k] * inverse**2 - moments[trace, 0, k]
-            ) * inverse
-            initial_slope[trace, k] *= length[trace] > 0
-    return log_likelihood, mean_slope, sd_slope, transition_slope, initial_slope
+        chosen[trace], first[trace], power[trace] = trace, trace * inputs.values.shape[1], 1.0
+    log_likelihood, moments, transition_slope, initial_slope, probabilities, steps_slope = outputs
+    return (
+        chosen,
+        Traces(_frames(inputs.values), first, inputs.length),
+        Parameters(inputs.mean, inputs.sd, inputs.transition, inputs.initial),
+        power,
+        _steps(inputs.steps, inputs.effects, steps_slope),
+        each,
+        np.empty((0, states)),
+        Sums(log_likelihood, moments, transition_slope, initial_slope, np.empty((traces, states))),
+        _frames(probabilities),
+        False,
+    )
 
 
 class MarginalLikelihood(Op):
-    """Each trace's log-likelihood, then its slopes in mean, sd, transition and initial.
-
-    Inputs are values and rated (traces, frames), and those four with a row for each trace.
-    """
+    """From `Inputs` to `Outputs`."""
 
     __props__ = ("states",)
 
@@ -73,66 +120,127 @@ class MarginalLikelihood(Op):
         self.states = states
 
     def make_node(self, *inputs: Any) -> Apply:
-        values, rated, *parameters = inputs
-        floats = [pt.as_tensor(array).astype("float64") for array in (values, *parameters)]
-        outputs = [pt.dvector(), pt.dmatrix(), pt.dmatrix(), pt.dtensor3(), pt.dmatrix()]
-        return Apply(self, [floats[0], pt.as_tensor(rated).astype("bool"), *floats[1:]], outputs)
+        typed = [
+            pt.as_tensor(array).astype("int64" if name == "length" else "float64")
+            for name, array in zip(Inputs._fields, inputs, strict=True)
+        ]
+        outputs = [pt.tensor(dtype="float64", shape=(None,) * n) for n in (1, 3, 3, 2, 3, 4)]
+        return Apply(self, typed, outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list) -> None:
-        arrays = (np.require(array, requirements=["C", "W"]) for array in inputs)
-        results = _value_and_slopes(*arrays, tuple(range(self.states)))
-        for cell, result in zip(output_storage, results, strict=True):
-            cell[0] = result
+        arrays = Inputs(*(np.require(array, requirements=["C", "W"]) for array in inputs))
+        outputs = empty_outputs(arrays, self.states)
+        forward_backward(*kernel_arguments(arrays, outputs, tuple(range(self.states))))
+        for cell, output in zip(output_storage, outputs, strict=True):
+            cell[0] = output
 
     def infer_shape(self, node: Apply, shapes: list) -> list:
-        return [shapes[0][:1], *shapes[2:]]
+        given, states = Inputs(*shapes), self.states
+        traces, frames = given.values[:2]
+        return [
+            (traces,),
+            (traces, 3, states),
+            (traces, states, states),
+            (traces, states),
+            (traces, frames if len(given.values) == 3 else 0, states),
+            (traces, frames if len(given.steps) == 4 else given.effects[1], states, states),
+        ]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[index != 1] * 5 for index in range(6)]
+        given = Inputs(*node.inputs)
+        gaussian, rank = given.values.ndim == 2, given.steps.ndim
+        used = Inputs(True, False, gaussian, gaussian, rank != 4, True, rank > 1, rank == 3)
+        return [[connected] * len(Outputs._fields) for connected in used]
 
     def pullback(
         self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]
     ) -> list:
         if not all(isinstance(unused.type, DisconnectedType) for unused in cotangents[1:]):
             raise NotImplementedError("HiddenMarkov has no second derivatives.")
-        slopes = [slope * pt.shape_padright(cotangents[0], slope.ndim - 1) for slope in outputs[1:]]
-        return [grad_not_implemented(self, 0, inputs[0]), DisconnectedType()(), *slopes]
+        given, found, none = Inputs(*inputs), Outputs(*outputs), DisconnectedType()()
+
+        def weighted(slope: Any) -> Any:
+            return slope * pt.shape_padright(cotangents[0], slope.ndim - 1)
+
+        def unknown(name: str) -> Any:
+            return grad_not_implemented(self, Inputs._fields.index(name), getattr(given, name))
+
+        if given.values.ndim == 2:
+            visits, error, squares = (found.moments[:, order] for order in range(3))
+            precision = 1 / pt.sqr(given.sd)
+            values = unknown("values")
+            mean = weighted(error * precision)
+            sd = weighted((squares * precision - visits) / given.sd)
+        else:
+            values, mean, sd = weighted(found.probabilities), none, none
+        transition, steps, effects = weighted(found.transition_slope), none, none
+        if given.steps.ndim == 4:
+            transition, steps = none, weighted(found.steps_slope)
+        elif given.steps.ndim == 3:
+            steps, effects = unknown("steps"), weighted(found.steps_slope)
+        return [values, none, mean, sd, transition, weighted(found.initial_slope), steps, effects]
 
 
-def log_likelihood(states: int, *inputs: Any) -> Any:
+def log_likelihood(
+    states: int,
+    values: Any,
+    rated: Any,
+    mean: Any,
+    sd: Any,
+    transition: Any,
+    initial: Any,
+    covariates: Any = None,
+    effects: Any = None,
+) -> Any:
+    """Each trace's log-likelihood. All arguments have a row for each trace.
+
+    `values` are ratings, or log-evidence if `mean` and `sd` are None. `transition` has an axis
+    for frames if it changes at each step.
+    """
+    rated, transition = pt.as_tensor(rated).astype("bool"), pt.as_tensor(transition)
+    if mean is None:
+        values, mean, sd = pt.where(rated[..., None], values, 0.0), *[np.empty((0, states))] * 2
+    else:
+        values = pt.where(rated, values, np.nan)
+    length = (rated * pt.arange(1, rated.shape[1] + 1)).max(1)
+    steps = covariates
+    if covariates is None:
+        steps, effects = np.empty(0), np.empty((0, 0, states, states))
+    if transition.ndim == 4:
+        steps, transition = transition, np.empty((0, states, states))
+    inputs = Inputs(values, length, mean, sd, transition, initial, steps, effects)
     return MarginalLikelihood(states).make_node(*inputs).outputs[0]
-
-
-@cache
-def _source_version() -> int:
-    """PyTensor's cache key ignores an Op's code, and would serve a stale kernel after
-    an upgrade."""
-    modules = (
-        lanes,
-        group,
-        inspect.getmodule(forward_backward),
-        inspect.getmodule(MarginalLikelihood),
-    )
-    return zlib.crc32("".join(inspect.getsource(module) for module in modules if module).encode())
 
 
 @register_funcify_default_op_cache_key(MarginalLikelihood)
 def _for_numba(op: MarginalLikelihood, **_: Any) -> tuple[Callable, int]:
-    each_state = tuple(range(op.states))
+    """For PyMC's own samplers. The version keeps PyTensor from serving a stale kernel."""
+    each = tuple(range(op.states))
 
     @numba_njit
     def marginal_likelihood(
-        values: Any, rated: Any, mean: Any, sd: Any, transition: Any, initial: Any
+        values: Any,
+        length: Any,
+        mean: Any,
+        sd: Any,
+        moves: Any,
+        first: Any,
+        steps: Any,
+        effects: Any,
     ) -> Any:
-        # One memory layout for every graph, so that the kernel is compiled once.
-        return _value_and_slopes(
-            np.ascontiguousarray(values),
-            np.ascontiguousarray(rated),
+        # Copies have one layout for every graph, so that the kernel is compiled once.
+        inputs = Inputs(
+            values.copy(),
+            length.copy(),
             mean.copy(),
             sd.copy(),
-            transition.copy(),
-            initial.copy(),
-            each_state,
+            moves.copy(),
+            first.copy(),
+            steps.copy(),
+            effects.copy(),
         )
+        outputs = empty_outputs(inputs, len(each))
+        forward_backward(*kernel_arguments(inputs, outputs, each))
+        return outputs[:]
 
-    return marginal_likelihood, _source_version()
+    return marginal_likelihood, source_version(__name__)

@@ -1,0 +1,74 @@
+"""Working out a PyTensor graph node by node, which needs no compiling."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.pytensorf import constant_fold
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.graph.utils import MissingInputError
+from pytensor.scalar import Cast, Second
+from pytensor.tensor.random.op import RNGConsumerOp
+
+
+def performed(node: Apply, inputs: Sequence[Any]) -> list[Any]:
+    """A node's outputs, by its Op's own Python code."""
+    scalar_op = getattr(node.op, "scalar_op", None)
+    # PyTensor would call Python for each element of these two.
+    if isinstance(scalar_op, Cast):
+        return [np.asarray(inputs[0]).astype(node.outputs[0].dtype)]
+    if isinstance(scalar_op, Second):
+        return [np.broadcast_to(inputs[1], np.broadcast_shapes(*map(np.shape, inputs)))]
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
+    with np.errstate(all="ignore"):
+        node.op.perform(node, list(inputs), cells)
+    return [cell[0] for cell in cells]
+
+
+def walk(
+    outputs: Sequence[Variable],
+    known: dict[Variable, Any],
+    apply: Callable[[Apply, list[Any]], Sequence[Any]] = performed,
+) -> list[Any]:
+    """The outputs, by calling `apply` on each node that leads there from what is `known`.
+
+    Data have their present values. An Op that is made of other Ops is entered.
+    """
+
+    known = dict(known)
+
+    def value_of(variable: Variable) -> Any:
+        if variable in known:
+            return known[variable]
+        if isinstance(variable, Constant):
+            return variable.data
+        if isinstance(variable, SharedVariable):
+            return variable.get_value(borrow=True)
+        raise MissingInputError(f"{variable} has no value.")
+
+    for node in toposort(outputs, blockers=list(known)):
+        inputs = [value_of(variable) for variable in node.inputs]
+        if isinstance(node.op, OpFromGraph) and not isinstance(node.op, RNGConsumerOp):
+            inner = dict(zip(node.op.inner_inputs, inputs, strict=True))
+            found: Sequence[Any] = walk(node.op.inner_outputs, inner, apply)
+        else:
+            found = apply(node, inputs)
+        known.update(zip(node.outputs, found, strict=True))
+    return [value_of(output) for output in outputs]
+
+
+def present_shapes(tensors: Sequence[Any]) -> list[tuple[int | None, ...]]:
+    """Shapes with the data as they are now; None for a length that cannot be known yet."""
+    declared = [tensor.type.shape for tensor in tensors]
+    if all(None not in shape for shape in declared):
+        return declared
+    shapes = constant_fold([tensor.shape for tensor in tensors], raise_not_constant=False)
+    try:
+        found = walk([pt.as_tensor(shape) for shape in shapes], {})
+    except (MissingInputError, NotImplementedError):
+        return declared
+    return [tuple(map(int, shape)) for shape in found]
