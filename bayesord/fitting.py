@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     import pymc as pm
 
     from bayesord.posterior.arrays import ModelArrays
-    from bayesord.posterior.draws import Draws
     from bayesord.posterior.model import HierarchicalModel
+    from bayesord.posterior.samples import Draws
 
 type Labels = Sequence[str] | None
 

@@ -8,6 +8,7 @@ from scipy.stats import norm
 
 import bayesord as bo
 from bayesord import hmm
+from bayesord.posterior.distribution import terms_of
 
 quick = METHODS["posterior"]
 
@@ -84,8 +85,8 @@ def test_the_sampling_tricks_leave_the_prior_as_stated(simulated, groups):
         groups=groups,
         priors=fixed | {"recording_scale": bo.Prior("Fixed", value=1.2)},
     )
-    rating = model["rating"].owner
-    wanted = [rating.op.dist_params(rating)[2], model["group_transition"], model["level_mean"]]
+    each_trace = terms_of(model, model["rating"]).transition
+    wanted = [each_trace, model["group_transition"], model["level_mean"]]
     by_trace, by_group, levels = pm.draw(wanted, 1500, random_seed=0, mode="FAST_COMPILE")
     trace, group = (
         np.log(by_trace[:, 0, 0, 1] / by_trace[:, 0, 0, 0]),

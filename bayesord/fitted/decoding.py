@@ -105,6 +105,13 @@ class Decoder:
             yield path
 
 
+def labels_from(ratings: Ratings, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's likeliest state and its probabilities, in the form that `decode` gives."""
+    state, probabilities = probabilities.argmax(1).astype(np.int8), probabilities.astype(np.float32)
+    settle_labels(ratings, state, probabilities)
+    return state, probabilities
+
+
 def settle_labels(ratings: Ratings, state: np.ndarray, probabilities: np.ndarray) -> None:
     """Give each flat trace one label, and set what needs no model: categories and gaps."""
     for row in np.flatnonzero(ratings.flat):

@@ -13,7 +13,6 @@ from bayesord.em.levels import Levels
 from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import Population
 from bayesord.hmm import Parameters, Traces
-from bayesord.hmm.chains import restep
 from bayesord.ratings import KEYS, Ratings
 
 type Populations = dict[str, Population]
@@ -105,7 +104,7 @@ def for_frames(parameters: Parameters, step: float, ratings: Ratings) -> Paramet
     """Parameters for `step` seconds as those for one frame. A segment is always one step."""
     if ratings.spans is not None:
         return parameters
-    return parameters._replace(transition=restep(parameters.transition, ratings.step / step))
+    return parameters.restepped(ratings.step / step)
 
 
 def _status(levels: Levels) -> np.ndarray:

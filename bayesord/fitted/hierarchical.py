@@ -121,7 +121,7 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         return lines
 
     def methods(self, labelling: Labelling) -> list[str]:
-        step = "one segment" if labelling.ratings.spans is not None else f"{self.step:g} s"
+        step = self.step_in_words(labelling)
         text = [
             f"A hierarchical Gaussian hidden Markov model with a step of {step} gave each rater "
             f"ordered means and {'one SD' if self.sd == 'shared' else 'an SD for each state'}, "

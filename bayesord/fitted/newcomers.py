@@ -11,7 +11,7 @@ from bayesord.em.sample import Sample
 from bayesord.em.uncertainty import standard_errors
 from bayesord.fitted.estimates import Estimates, Populations, of_raters
 from bayesord.hmm import expectations
-from bayesord.hmm.chains import normalised, restep
+from bayesord.hmm.chains import normalised
 from bayesord.ratings import Ratings
 
 LEAST_SCALE = 1e-6  # Raters who differ by this little are alike, and 1 / scale**2 is still finite.
@@ -61,9 +61,7 @@ def added(estimates: Estimates, fits: dict[str, Levels]) -> Estimates:
     new = of_raters(fits)
     parameters = new.parameters
     if next(iter(fits.values())).sample.spans is None:
-        parameters = parameters._replace(
-            transition=restep(parameters.transition, estimates.step / new.step)
-        )
+        parameters = parameters.restepped(estimates.step / new.step)
     return estimates.joined(replace(new, parameters=parameters, status="new rater: " + new.status))
 
 

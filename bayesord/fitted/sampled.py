@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from bayesord import dims
 from bayesord.errors import InputError
 from bayesord.fitted import convergence
 from bayesord.fitted.checks import Check
+from bayesord.fitted.estimates import Estimates
 from bayesord.fitted.labelling import Labelling
 from bayesord.fitted.model import Datasets, FittedModel, interval
 from bayesord.hmm import Parameters
@@ -28,7 +29,7 @@ REPORTED: dict[str, tuple[str, ...]] = {
     "group_transition": (dims.DIMENSION, dims.GROUP, *dims.MATRIX),
     "population_transition": (dims.DIMENSION, *dims.MATRIX),
 }
-DECODED_DRAWS = 128  # Leaves a probability a Monte Carlo error of at most 0.045, and mostly ~0.
+DECODED_DRAWS = 128  # Labels average over these: a Monte Carlo error of at most 0.5 / sqrt(128).
 
 
 class Sampler(NamedTuple):
@@ -56,6 +57,12 @@ def draws_for(reported: xr.Dataset, keys: pd.DataFrame) -> Parameters:
         return values.reshape(-1, *values.shape[2:])
 
     return Parameters(*(one(reported[name]) for name in dims.PARAMETERS))
+
+
+def with_means_of(estimates: Estimates, reported: xr.Dataset) -> Estimates:
+    """The estimates with posterior means as their parameters."""
+    means = (draws.mean(0) for draws in draws_for(reported, estimates.keys))
+    return replace(estimates, parameters=Parameters(*means))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,6 +99,9 @@ class SampledModel(FittedModel):
     def checks(self, labelling: Labelling | None) -> Iterator[Check]:
         yield from convergence.checks(self.monitored, self.sample_stats)
         yield from super().checks(labelling)
+
+    def step_in_words(self, labelling: Labelling) -> str:
+        return "one segment" if labelling.ratings.spans is not None else f"{self.step:g} s"
 
     def how_sampled(self, seed: int | None = None) -> str:
         chains, draws = (self.posterior.sizes[axis] for axis in dims.SAMPLE)

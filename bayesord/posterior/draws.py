@@ -1,48 +1,84 @@
 """From a PyMC model and any sampler's draws to a fitted model."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import pymc as pm
-import xarray as xr
-from numpy.typing import ArrayLike
 
+from bayesord import dims
 from bayesord.errors import InputError
 from bayesord.fitted.estimates import memory_of, populations_of
 from bayesord.fitted.hierarchical import HierarchicalPosterior
 from bayesord.fitted.labelling import Labelling, Names
-from bayesord.fitted.sampled import SampledModel, Sampler, draws_for
-from bayesord.hmm import Parameters
+from bayesord.fitted.sampled import SampledModel, Sampler, with_means_of
 from bayesord.posterior.arrays import ModelArrays, RatingsModel
+from bayesord.posterior.custom import custom_posterior
+from bayesord.posterior.evaluating import at_draws, over_draws
 from bayesord.posterior.model import HierarchicalModel
-
-type Draws = xr.DataTree | xr.Dataset | Mapping[str, ArrayLike]
+from bayesord.posterior.samples import (
+    Draws,
+    Samples,
+    decoded_draws,
+    require_free_variables,
+    samples_of,
+)
 
 
 def arrays_of(model: pm.Model, given: ModelArrays | None) -> ModelArrays:
-    if isinstance(model, RatingsModel):
-        return model.arrays
-    raise InputError("x")
+    if not isinstance(model, pm.Model):
+        raise InputError(f"from_draws takes a PyMC model first, not {type(model).__name__}.")
+    arrays = model.arrays if isinstance(model, RatingsModel) else given
+    if not isinstance(arrays, ModelArrays):
+        raise InputError(
+            "This model does not say which ratings it is of. Build it inside `with "
+            "model_arrays(ratings).model():`, or pass those arrays to from_draws as arrays=."
+        )
+    if given is not None and given is not arrays:
+        raise InputError(
+            "This model was built on other arrays than those given. Leave arrays= out."
+        )
+    return arrays
 
 
 def fitted_model(
     model: pm.Model, arrays: ModelArrays, draws: Draws, names: Names, sampler: Sampler | None
 ) -> tuple[SampledModel, Labelling]:
-    assert isinstance(model, HierarchicalModel) and isinstance(draws, xr.DataTree)
-    groups = {name: node.to_dataset() for name, node in draws.children.items()}
-    options, posterior = model.options, groups["posterior"]
-    means = Parameters(*(field.mean(0) for field in draws_for(posterior, arrays.estimates.keys)))
-    estimates = replace(arrays.estimates, parameters=means)
+    samples = samples_of(model, draws)
+    if not isinstance(model, HierarchicalModel):
+        return custom_posterior(model, arrays, samples, names)
+    fitted = _hierarchical(model, samples, sampler)
+    return fitted, fitted.label(arrays.ratings, names)
+
+
+def _hierarchical(
+    model: HierarchicalModel, samples: Samples, sampler: Sampler | None
+) -> HierarchicalPosterior:
+    arrays, options, posterior = model.arrays, model.options, samples.posterior
+    lacking = [name for name in model.kept if name not in posterior]
+    if lacking or samples.effects is None:
+        require_free_variables(model, posterior)
+    if lacking:
+        computed = over_draws(model, [model[name] for name in lacking], posterior)
+        posterior = posterior.merge(
+            samples_of(model, dict(zip(lacking, computed, strict=True))).posterior
+        )
+    if samples.effects is None:
+        some = decoded_draws(posterior)
+        total = sum(matrices for (matrices,) in at_draws(model, [model.trace_transition], some))
+        trace_transition = np.asarray(total)[np.argsort(arrays.order)] / some.sizes[dims.DRAW]
+    else:
+        trace_transition = samples.effects["trace_transition"].to_numpy()
+    estimates = with_means_of(arrays.estimates, posterior)
     # Labels are on the input's grid, so the noise's memory is measured there too.
-    estimates = replace(estimates, memory=memory_of(arrays.ratings, estimates) * options.adjust)
-    fitted = HierarchicalPosterior(
-        estimates=estimates,
+    memory = memory_of(arrays.ratings, estimates) * options.adjust
+    return HierarchicalPosterior(
+        estimates=replace(estimates, memory=memory),
         populations=populations_of(arrays.em),
         groups=arrays.groups,
         posterior=posterior,
-        sample_stats=groups["sample_stats"],
-        log_likelihood=groups.get("log_likelihood"),
-        trace_transition=groups["effects"]["trace_transition"].to_numpy(),
+        sample_stats=samples.sample_stats,
+        log_likelihood=samples.log_likelihood,
+        trace_transition=trace_transition,
         sampler=sampler,
         additions=model.additions,
         priors={name: str(prior) for name, prior in options.priors.items()},
@@ -51,4 +87,3 @@ def fitted_model(
         scaling=options.scaling,
         seed=options.seed,
     )
-    return fitted, fitted.label(arrays.ratings, names)

@@ -65,7 +65,7 @@ class HierarchicalModel(RatingsModel):
     def kept(self) -> list[str]:
         """The variables that `fit_posterior` keeps: the reported ones and every hyperparameter."""
         names = [*(variable.name for variable in self.deterministics), *self.options.priors]
-        return [name for name in dict.fromkeys(names) if name in self.named_vars]
+        return [name for name in dict.fromkeys(names) if name in self.own_names]
 
     @property
     def additions(self) -> tuple[str, ...]:

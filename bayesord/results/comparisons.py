@@ -87,6 +87,7 @@ def compare(
                 )
         values = draws.sel(dimension=list(fit.names)).to_numpy()
         sides.append(values.reshape(-1, *values.shape[2:]))
+        present &= ~np.isnan(sides[-1][0, :, 0, 0])
     if not present.any():
         raise InputError(f"{first} and {second} rated no dimension in common.")
     one, other = (side[:, present.to_numpy()] for side in sides)

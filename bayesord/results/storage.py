@@ -12,6 +12,7 @@ import xarray as xr
 
 from bayesord import dims
 from bayesord.errors import InputError
+from bayesord.fitted.custom import CustomPosterior
 from bayesord.fitted.em import EMModel
 from bayesord.fitted.hierarchical import HierarchicalPosterior
 from bayesord.fitted.labelling import Labelling
@@ -27,7 +28,7 @@ from bayesord.results.training import Training
 
 FORMAT = 2
 MODELS: dict[str, type[FittedModel]] = {
-    model.kind: model for model in (EMModel, PaperModel, HierarchicalPosterior)
+    model.kind: model for model in (EMModel, PaperModel, HierarchicalPosterior, CustomPosterior)
 }
 TRACE_COLUMNS = ["recording", "rater", "dimension", "source", "start", "length"]
 NOT_IN_HEADER = ("traces", "values", "spans", "files")  # Of Ratings; its other fields are JSON.
