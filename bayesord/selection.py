@@ -17,7 +17,7 @@ from bayesord.results.fit import Fit
 # Cutting any smooth trace into K bands shrinks its residuals about as K ** -0.75, and so raises
 # the likelihood whether or not there are K levels.
 GAIN_FROM_CUTTING = 0.75
-USUAL_STATES = (2, 3, 4, 5)
+USUAL_STATES = (2, 3, 4, 5)  # Ordinal scales in use seldom have more.
 AROUND_NEUTRAL = (3, 5, 7)  # A neutral value needs a middle state.
 
 

@@ -12,7 +12,7 @@ from bayesord.errors import InputError, listed, require_choice
 from bayesord.results.fit import Fit
 from bayesord.results.tables import long_table
 
-PRIMARY = ("happy", "sad", "angry", "neutral")
+PRIMARY = ("happy", "sad", "angry", "neutral")  # The categories that the paper compares.
 ARROW = " to "
 
 

@@ -15,9 +15,9 @@ from bayesord.ratings.panel import Panel
 from bayesord.results.fit import Fit
 from bayesord.threads import in_threads
 
-SPANS = (1.0, 3.0, 5.0)
+SPANS = (1.0, 3.0, 5.0)  # Seconds; those that the paper reports.
 ROUNDING = 1e-9  # Of the scale. A smaller difference is left over from smoothing, not a change.
-BLOCK = 2048
+BLOCK = 2048  # Frames: few enough to stay in the processor's cache over all the lags.
 
 
 def quantisation(fit: Fit) -> pd.DataFrame:

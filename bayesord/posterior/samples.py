@@ -32,7 +32,7 @@ def samples_of(model: pm.Model, draws: Draws) -> Samples:
         variables = draws
     labelled = {
         name: _labelled(model, name, variables[name])
-        for name in variables
+        for name in map(str, variables)
         if name in model.named_vars
     }
     if len({variable.shape[:2] for variable in labelled.values()}) != 1:

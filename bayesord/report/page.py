@@ -23,8 +23,8 @@ from bayesord.results.summary import counted
 from bayesord.threads import interruptible
 
 MOST_MEASURED = 2_000_000  # Frames.
-MOST_COMPARISONS = 6
-MOST_DIMENSIONS = 6
+MOST_COMPARISONS = 6  # Every pair of four groups.
+MOST_DIMENSIONS = 6  # Each adds at least four figures to the page.
 
 
 def _embedded(figure: Figure, kind: str = "svg") -> str:

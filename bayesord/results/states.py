@@ -7,7 +7,7 @@ import numpy as np
 from bayesord.errors import InputError
 from bayesord.ratings import Ratings
 
-MOST_STATES = 16
+MOST_STATES = 16  # Work grows with its square, and nobody rates more finely.
 
 
 def natural_names(states: int) -> list[str]:

@@ -26,7 +26,7 @@ LINES = {
     "baseline": ("threshold baseline", GREY, "s--"),
     "hmm": ("HMM", colours(2)[0], "o-"),
 }
-MOST_POINTS = 80
+MOST_POINTS = 80  # Along a matrix's side; more cells could not be told apart.
 
 
 @styled

@@ -21,7 +21,7 @@ from bayesord.report.plots.style import (
 from bayesord.results.fit import Fit
 from bayesord.results.tables import at_step
 
-MOST_RATERS = 100
+MOST_RATERS = 100  # A row each already makes a figure two screens tall.
 LONGEST_STAY = 1e5  # Seconds. A state that is never left would have no place on the axis.
 
 

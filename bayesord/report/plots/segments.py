@@ -21,7 +21,7 @@ from bayesord.report.plots.style import (
 )
 from bayesord.report.plots.traces import as_steps
 
-MOST_RECORDINGS = 40
+MOST_RECORDINGS = 40  # More violins would be too thin to read.
 DARK, MIDDLE, _ = colours(3)
 
 

@@ -21,7 +21,7 @@ from bayesord.ratings.panel import Panel
 PALETTE = mpl.colormaps["viridis"]
 INK, GREY = "#222222", "#b4b4b4"
 WIDTH = 9.0  # Inches.
-LONGEST_NAME = 40
+LONGEST_NAME = 40  # Characters. A longer one would squeeze the axes.
 LOOK: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
