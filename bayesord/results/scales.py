@@ -22,8 +22,8 @@ FILLED = 0.6  # Ratings that lie within a common scale and span this much of it 
 OVERSHOOT = 0.1  # Of a scale: how far noise or calibration can carry a stick past its end.
 SPIKES = 0.02  # The share of values at either end that may be glitches.
 BEYOND = 0.5  # Of the fitted scale: further out than new recordings would take the same stick.
-# Shares of the fitted levels' reach. Ratings under SMALL that look like a common scale are taken
-# to be on it. So are any under TINY, given so many moving traces that calm is no explanation.
+# Shares of the fitted levels' reach. Ratings that look like a common scale under SMALL are taken
+# to be on it. Any under TINY are refused, given so many moving traces that calm is no explanation.
 SMALL, TINY, MANY_TRACES = 1 / 3, 1 / 10, 6
 MOST_VALUES = 200_000  # Enough for two quantiles.
 
@@ -77,7 +77,8 @@ def _too_small(ratings: Ratings, dimension: str, reach: float) -> bool:
     span = seen[1] - seen[0]
     if span < TINY * reach and np.count_nonzero(~ratings.flat[rows]) >= MANY_TRACES:
         return True
-    return span < SMALL * reach and any(
-        _within(seen, scale, OVERSHOOT) and span >= FILLED * (scale[1] - scale[0])
-        for scale in COMMON_SCALES
+    return any(
+        _within(seen, (low, high), OVERSHOOT) and span >= FILLED * (high - low)
+        for low, high in COMMON_SCALES
+        if high - low < SMALL * reach
     )
