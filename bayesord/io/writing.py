@@ -119,7 +119,10 @@ def staged(folder: Path, inputs: Sequence[Path] = (), any_table: bool = False) -
 
 def write_netcdf(tree: "xr.DataTree", path: Path) -> None:
     """The file is made in memory, because HDF5 crashes the process when a disk fills."""
-    path.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+    # Python 3.12 crashes if it collects a view of that memory along with a traceback. So the view
+    # is released at once, and Path.write_bytes, which keeps another, is not used.
+    with tree.to_netcdf(engine="h5netcdf") as content, path.open("wb") as file:
+        file.write(content)
 
 
 def as_text(cell: str) -> str:
