@@ -160,6 +160,14 @@ def test_a_full_disk_leaves_nothing(fit, name):
     assert not Path("new").exists()
 
 
+def test_a_full_disk_while_saving_gets_one_line(capsys):
+    assert convert() == 0  # Loads the kernels, and gives an earlier run to keep.
+    before = contents(Path("out"))
+    with files_of_at_most(Path("out/fit.nc").stat().st_size - 1):
+        assert convert() == 2
+    assert "Cannot write to out:" in one_line(capsys) and contents(Path("out")) == before
+
+
 @pytest.mark.parametrize(
     ("failure", "status", "words"),
     [
@@ -217,6 +225,21 @@ def test_options_that_contradict_a_saved_fit_are_refused(fit, capsys, option):
     fit.save("saved/fit.nc")
     assert convert(f"--using saved {option}") == 2 and "contradicts" in one_line(capsys)
     assert main(f"evaluate saved {option}".split()) == 2
+
+
+def test_a_saved_fit_repeats_its_preparation_before_the_turns(capsys):
+    Path("turns.csv").write_text("recording,start,end\nclip1,0,15\nclip1,15,30\nclip2,0,30\n")
+    assert convert("--lag 3 --rate 1 --smooth 2 --turns turns.csv") == 0
+    using = "convert ratings.csv --using out -o new --no-report --turns turns.csv"
+    assert main(using.split()) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("new/labels.csv"), pd.read_csv("out/labels.csv"))
+    assert main(f"{using} --lag 1".split()) == 2 and "shifted by 3 s" in one_line(capsys)
+
+
+def test_a_prediction_never_replaces_its_fit(fit):
+    fit.save("fit.nc")
+    with pytest.raises(bo.InputError, match="one of the inputs"):
+        bo.load("fit.nc").predict(fit.ratings).save("fit.nc")
 
 
 def test_options_may_repeat_what_a_saved_fit_has(fit):

@@ -18,9 +18,6 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 def _carry_out(options: Namespace) -> None:
     import bayesord as bo
-    from bayesord.caches import redirect_unwritable_caches
-
-    redirect_unwritable_caches()
     from bayesord.cli import commands
 
     bo.set_threads(options.threads)

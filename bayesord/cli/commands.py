@@ -17,6 +17,7 @@ from bayesord.cli.options import given, parser
 from bayesord.errors import InputError
 from bayesord.io.side_tables import read_side_table
 from bayesord.io.writing import refuse_overwriting, staged, write_table
+from bayesord.preparing import repeated
 from bayesord.ratings import Ratings
 from bayesord.results.fit import Fit
 
@@ -113,7 +114,11 @@ def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
 def convert(options: Namespace) -> None:
     if saved := options.using and bo.load(options.using):
         _refuse_contradicting(saved, options)
-    ratings = _in_turns(_read(options), options)
+    ratings = _read(options)
+    if saved:  # predict would do this too, but after --turns, which must come last.
+        steps = saved.training.preparation
+        ratings = repeated(ratings, [step for step in steps if step.action != "cut"])
+    ratings = _in_turns(ratings, options)
     groups, windows = _groups(options), _spans(options.windows)
     folder = outputs.folder_for(options, windows, ratings.files)
     ratings.groups(groups)

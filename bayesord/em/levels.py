@@ -18,7 +18,6 @@ from bayesord.em.sample import Sample
 from bayesord.em.spare import is_spare
 from bayesord.em.tied import FINAL_TOLERANCE, SEARCH_TOLERANCE, Anchor, earliest_best, fit_tied
 from bayesord.hmm import Parameters, expectations
-from bayesord.hmm.chains import restep
 from bayesord.ratings import Ratings
 
 STARTS = 8  # Three reasoned and five random. Time grows in proportion.
@@ -244,7 +243,7 @@ def _for_search(sample: Sample) -> Sample:
 
 
 def _at_step(parameters: Parameters, old: float, new: float) -> Parameters:
-    return parameters._replace(transition=restep(parameters.transition, new / old))
+    return parameters.restepped(new / old)
 
 
 def _place_unlinked(search: Sample, population: Population, pooled: Parameters) -> Scales:

@@ -106,7 +106,7 @@ def kernel(function: Callable) -> Any:
     compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=False)(function)
     if is_jitted(compiled):  # It is not under NUMBA_DISABLE_JIT.
         with suppress(RuntimeError):  # No folder can be written, so each run compiles.
-            compiled._cache = _VersionedCache(function)
+            compiled._cache = _VersionedCache(function)  # type: ignore[attr-defined]
     return compiled
 
 
