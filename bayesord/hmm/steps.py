@@ -13,8 +13,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import overload_method
+from numba import extending, types
 
 from bayesord.hmm.group import FLOOR, FLOOR_LOG2, Group
 from bayesord.hmm.jit import inlined
@@ -30,7 +29,7 @@ class Matrices(NamedTuple):
     def room(self, states: int) -> None:
         pass
 
-    def load(self, room: None, group: Group) -> None:
+    def load(self, room: Any, group: Group) -> None:
         pass
 
     def set_moves(self, room: None, group: Group, each: tuple[int, ...]) -> None:
@@ -46,7 +45,7 @@ class Matrices(NamedTuple):
             for j in range(len(each)):
                 scatter(self.slope, group.frame, (i, j), slope[i, j])
 
-    def store(self, room: None, group: Group, sums: np.ndarray) -> None:
+    def store(self, room: Any, group: Group, sums: np.ndarray) -> None:
         pass
 
 
@@ -70,7 +69,7 @@ class Covariates(NamedTuple):
         shape = self.values.shape[1], states, states
         return _Room(empty((states, states)), empty(shape), empty(shape))
 
-    def load(self, room: _Room, group: Group) -> None:
+    def load(self, room: Any, group: Group) -> None:
         for i in range(len(room.usual)):
             for j in range(len(room.usual)):
                 room.usual[i, j] = group.moves[i, j]
@@ -118,7 +117,7 @@ class Covariates(NamedTuple):
                 for j in range(states):
                     room.slope[c, i, j] += value * slope[i, j]
 
-    def store(self, room: _Room, group: Group, sums: np.ndarray) -> None:
+    def store(self, room: Any, group: Group, sums: np.ndarray) -> None:
         for i in range(len(room.usual)):
             for j in range(len(room.usual)):
                 sums[i, j] = sums[i, j] / room.usual[i, j]
@@ -131,10 +130,11 @@ type Steps = Matrices | Covariates
 
 def _compile_method(name: str) -> None:
     methods = {kind: inlined(getattr(kind, name)) for kind in (Matrices, Covariates)}
+    overload_method: Any = extending.overload_method  # Its stubs lack `jit_options`.
 
     @overload_method(types.BaseNamedTuple, name, jit_options={"forceinline": True})
     def choose(steps, *arguments):  # type: ignore[no-untyped-def]  # numba wants equal signatures
-        method: Any = methods.get(steps.instance_class)
+        method = methods.get(steps.instance_class)
         return method and (lambda steps, *arguments: method(steps, *arguments))
 
 

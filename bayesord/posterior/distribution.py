@@ -69,7 +69,9 @@ class Parts(NamedTuple):
             return transition
         steps = transition.shape[-3]
         fits = pt.eq(steps, 1) | pt.eq(steps, time) | pt.eq(steps, time - 1)
-        check = CheckAndRaise(ValueError, "HiddenMarkov's `transition` has too few or many steps.")
+        check: Any = CheckAndRaise(
+            ValueError, "HiddenMarkov's `transition` has too few or many steps."
+        )
         return transition[..., pt.minimum(pt.arange(time), check(steps, fits) - 1), :, :]
 
     def log_evidence(self, values: Any) -> Any:
@@ -258,19 +260,23 @@ class HiddenMarkov(Distribution):
             for condition in (chances >= 0, abs(chances.sum(-1) - 1) < ROUNDING)
         ]
         if gaussian := parts.gaussian():
-            scored, levels = _rows(value, 1, value), [_rows(part, 1, value) for part in gaussian]
+            scored, mean, sd = (_rows(part, 1, value) for part in (value, *gaussian))
             conditions.append(gaussian[1] > 0)
         else:
-            scored, levels = _rows(parts.log_evidence(parts.filled(value)), 2, value), [None, None]
-        tilt = (parts.covariates, 2), (parts.slopes, 3)
+            scored, mean, sd = _rows(parts.log_evidence(parts.filled(value)), 2, value), None, None
+        covariates = slopes = None
+        if parts.has_covariates:
+            covariates, slopes = _rows(parts.covariates, 2, value), _rows(parts.slopes, 3, value)
         each_trace = log_likelihood(
             parts.states,
             scored,
             _rows(parts.rated, 1, value),
-            *levels,
+            mean,
+            sd,
             _transition_rows(parts.matrices(with_covariates=False), value),
             _rows(parts.initial, 1, value),
-            *(_rows(part, axes, value) for part, axes in tilt if parts.has_covariates),
+            covariates,
+            slopes,
         )
         traces = tuple(value.shape)[:-1]
         return check_parameters(
@@ -306,11 +312,11 @@ def _tensors(given: dict[str, Any]) -> dict[str, Any]:
 
 def _checked(given: dict[str, Any], shape: Any, size: Any) -> tuple[int, int]:
     """The number of states and of axes for traces, if the shapes agree."""
-    stated = [] if (whole := shape if size is None else size) is None else [whole]
-    *found, room = present_shapes([*given.values(), pt.empty(*stated or [()], dtype="int8")])
+    stated = shape if size is None else size
+    *found, room = present_shapes([*given.values(), pt.empty(() if stated is None else stated)])
     shapes = dict(zip(given, found, strict=True))
     time = (None, *shapes["rated"])[-1]
-    if stated:
+    if stated is not None:
         values = room if size is None else (*room, time)
     else:  # Any argument may then bring axes for traces, unless `rated` has them.
         extra = (len(shapes[name]) - len(LAYOUTS[name].last) for name in shapes)

@@ -20,7 +20,7 @@ def performed(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     scalar_op = getattr(node.op, "scalar_op", None)
     # PyTensor would call Python for each element of these two.
     if isinstance(scalar_op, Cast):
-        return [np.asarray(inputs[0]).astype(node.outputs[0].dtype)]
+        return [np.asarray(inputs[0]).astype(node.outputs[0].type.dtype)]
     if isinstance(scalar_op, Second):
         return [np.broadcast_to(inputs[1], np.broadcast_shapes(*map(np.shape, inputs)))]
     cells: list[list[Any]] = [[None] for _ in node.outputs]

@@ -6,7 +6,7 @@ from bayesord.errors import InputError
 
 type Shape = tuple[int | None, ...]  # None is a length that is not known yet.
 
-MOST_STATES = 20  # The kernel's code grows with the square, and takes minutes to compile past this.
+MOST_STATES = 127  # A path holds each state in a signed byte.
 
 
 class Layout(NamedTuple):
@@ -38,10 +38,10 @@ def count_states(shapes: dict[str, Shape]) -> int:
     """The kernel is compiled for a number of states, so that must be known when building."""
     lengths = (shapes[name][-1:] for name in ("transition", "mean", "emission") if name in shapes)
     states = next((length[0] for length in lengths if length and length[0]), None)
-    if states is None or not 1 < states <= MOST_STATES:
+    if states is None or states > MOST_STATES:
         raise InputError(
             f"HiddenMarkov's `transition` has shape {shapes['transition']}. Its last two axes "
-            f"must both be as long as there are states, from 2 to {MOST_STATES}."
+            f"must both be as long as there are states, at most {MOST_STATES}."
         )
     return states
 
