@@ -9,7 +9,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from bayesord.errors import InputError, listed
-from bayesord.posterior.graphs import walk
+from bayesord.posterior.tape import Runner, record
 
 
 def at_draws(model: pm.Model, outputs: Sequence[Any], posterior: xr.Dataset) -> Iterator[list]:
@@ -19,8 +19,12 @@ def at_draws(model: pm.Model, outputs: Sequence[Any], posterior: xr.Dataset) -> 
     if absent := [variable.name for variable in free if variable.name not in posterior]:
         raise InputError(f"The draws lack these variables of the model: {listed(absent)}.")
     draws = {rv: posterior[rv.name].transpose("chain", "draw", ...).to_numpy() for rv in free}
+    evaluate = Runner(record({rv: values[0, 0] for rv, values in draws.items()}, outputs))
     for place in np.ndindex(posterior.sizes["chain"], posterior.sizes["draw"]):
-        yield walk(outputs, {rv: np.asarray(values[place]) for rv, values in draws.items()})
+        found = evaluate(
+            np.concatenate([[], *(values[place].ravel() for values in draws.values())])
+        )
+        yield [value.astype(output.dtype) for value, output in zip(found, outputs, strict=True)]
 
 
 def over_draws(model: pm.Model, outputs: Sequence[Any], posterior: xr.Dataset) -> list[np.ndarray]:
