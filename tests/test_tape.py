@@ -1,0 +1,137 @@
+"""Tapes against PyTensor's own evaluation, and the sampler that runs them."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.compile.ops import wrap_py
+from scipy import stats
+
+import bayesord as bo
+from bayesord.fitted.sampled import Sampler
+from bayesord.posterior.graphs import walk
+from bayesord.posterior.nuts import density_tape, sample_model
+from bayesord.posterior.tape import Runner, record
+from bayesord.threads import set_threads
+
+PLAIN = pytensor.compile.mode.Mode("py", None)
+ROWS = np.array([3, 0, 3, 10, 7])
+NATIVE = {
+    "arithmetic": lambda x, y: (x * y - 2 / (1 + x**2)) / -pt.exp(y) + x**3 + abs(x) ** y,
+    "functions": lambda x, y: pt.sqrt(pt.log1p(pt.sqr(x))) + pt.log(pt.sigmoid(y)) + pt.expm1(x),
+    "choices": lambda x, y: pt.where(
+        (x > 0) & ~(y <= 0) | (x < -1), pt.maximum(x, y), x.clip(-1, 0)
+    ),
+    "softmax": lambda x, y: pt.special.softmax(x * y, axis=-1) + pt.softplus(x),
+    "sums": lambda x, y: x.sum(0) * y.sum() + x.mean(1, keepdims=True) + x.max(0) + x.min(),
+    "indexing": lambda x, y: pt.concatenate([x[ROWS, ::-1].T.ravel(), y[1:], [1.5], x[ROWS, 1]]),
+    "updates": lambda x, y: x[ROWS].inc(y * x[:5])[2:4, 1].set(y[0])[ROWS[1:2]].set(7.0),
+    "products": lambda x, y: np.eye(4, 11, 1) @ x + (x.T @ x) @ y,
+    "unchanged": lambda x, y: x + 0 * y[:0].sum(),
+}
+
+
+def agree(tape, inputs, outputs, values):
+    found = Runner(tape)(np.concatenate([value.ravel() for value in values]))
+    expected = pytensor.function(inputs, outputs, mode=PLAIN, on_unused_input="ignore")(*values)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", [*NATIVE, "in Python"])
+def test_values_and_gradients_at_a_point_that_was_not_recorded(name):
+    rng = np.random.default_rng(0)
+    inputs = pt.matrix(), pt.vector()
+    formula = NATIVE.get(name, lambda x, y: pt.gammaln(pt.exp(x)).cumsum(0) * y[y.argmax()])
+    value = formula(*inputs)
+    outputs = [value, *pytensor.grad((value**2).sum(), inputs)]
+    example, other = ([rng.normal(size=(11, 3)), rng.normal(size=3)] for _ in range(2))
+    tape = record(dict(zip(inputs, example, strict=True)), outputs)
+    assert bool(tape.functions) == (name not in NATIVE)
+    agree(tape, inputs, outputs, other)
+
+
+def test_exp_and_log_at_their_edges():
+    x, edges = (
+        pt.vector(),
+        np.array([0, -1, 1e-300, 1e300, 700, -700, -800, np.inf, -np.inf, np.nan]),
+    )
+    found = Runner(record({x: np.ones(10)}, [pt.exp(x), pt.log(x)]))(edges)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, [np.exp(edges), np.log(edges)], rtol=1e-12)
+
+
+def own_model():
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(9, 6))
+    values[0, 3:] = np.nan
+    with pm.Model() as model:
+        level, moves = pm.ZeroSumNormal("level", shape=3), pm.Dirichlet("moves", np.ones((3, 3)))
+        by_step = pm.Dirichlet("by_step", np.ones((1, 5, 3, 3)))
+        noise = pm.StudentT.dist(pm.Gamma("nu", 2, 0.1), mu=level, sigma=pm.HalfNormal("sd"))
+        bo.HiddenMarkov("a", emission=noise, transition=by_step, observed=values)
+        tilt = {"covariates": rng.normal(size=(1, 6, 2)), "slopes": pm.Normal("s", shape=(2, 3, 3))}
+        bo.HiddenMarkov("b", level, 0.5, moves, observed=values, **tilt)
+    return model
+
+
+@pytest.mark.parametrize(
+    "build", [own_model, lambda: bo.build_model(bo.simulate(3, seconds=20).ratings)]
+)
+def test_a_whole_models_gradient(build):
+    model, rng = build(), np.random.default_rng(2)
+    start = model.initial_point()
+    point = {variable: start[variable.name] for variable in model.value_vars}
+    logp = model.logp()
+    moved = [value + rng.normal(0, 0.1, value.shape) for value in point.values()]
+    tape = density_tape(model, point)
+    found = Runner(tape)(np.concatenate([value.ravel() for value in moved]))
+    expected = walk([logp, *pytensor.grad(logp, list(point))], dict(zip(point, moved, strict=True)))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+    assert build is own_model or len(tape.functions) == 1, "an Op has fallen back on Python"
+
+
+def test_invalid_parameters_have_no_probability():
+    sd = pt.scalar()
+    evaluate = Runner(record({sd: np.array(1.0)}, [pm.logp(pm.Normal.dist(0, sd), 0.5)]))
+    assert evaluate([2.0])[0] == pytest.approx(stats.norm(0, 2).logpdf(0.5))
+    assert evaluate([-2.0])[0] == -np.inf
+
+
+def test_any_model_is_sampled_alike_on_any_number_of_threads():
+    with pm.Model(coords={"coin": ["a", "b"]}) as model:
+        chance = pm.Beta("chance", 2, 2, dims="coin")
+        pm.Deterministic("odds", chance / (1 - chance))
+        pm.Binomial("heads", 20, chance, observed=[3, 15])
+    trees = []
+    try:
+        for threads in 1, 3:
+            set_threads(threads)
+            trees.append(
+                sample_model(model, Sampler(500, 200, 3, 0.8, 10), 0, start={"chance": [0.2, 0.7]})
+            )
+    finally:
+        set_threads(None)
+    draws, exact = trees[0]["posterior"], stats.beta([5, 17], [19, 7])
+    assert trees[0].equals(trees[1]) and list(draws["coin"]) == ["a", "b"]
+    assert len(np.unique(draws["chance"][:, -1, 0])) == 3
+    np.testing.assert_allclose(draws["chance"].mean(["chain", "draw"]), exact.mean(), atol=0.012)
+    np.testing.assert_allclose(draws["chance"].std(["chain", "draw"]), exact.std(), rtol=0.1)
+    np.testing.assert_allclose(draws["odds"], draws["chance"] / (1 - draws["chance"]).to_numpy())
+
+
+def test_an_ops_own_error_reaches_the_caller():
+    @wrap_py([pt.dscalar], [pt.dscalar])
+    def fussy(x):
+        if x > 1:
+            raise OverflowError("too large")
+        return np.array(x)
+
+    with pm.Model() as model:
+        pm.Deterministic("checked", fussy(pm.Normal("x")))
+    with pytest.raises(OverflowError, match="too large"):
+        sample_model(model, Sampler(200, 50, 2, 0.8, 10), 0)
+    with pytest.raises(bo.InputError, match="Ask for fewer"):
+        sample_model(model, Sampler(10**12, 50, 2, 0.8, 10), 0)
