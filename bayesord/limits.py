@@ -8,8 +8,9 @@ import psutil
 
 from bayesord.errors import InputError
 
-# The most that a whole conversion was measured to take, with a margin.
-BYTES_FOR_FRAME = 80
+# A conversion by EM was measured at 47 bytes for each frame with 3 states, and about 110 with 8.
+# The rest is a margin for other readers and tables.
+BYTES_FOR_FRAME = 50
 BYTES_FOR_STATE = 12  # Of each frame: its float32 probability, and two copies while it is saved.
 ALWAYS_FITS = 100_000  # Frames that take less than the libraries do, and so are not checked.
 
