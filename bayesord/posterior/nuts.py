@@ -13,7 +13,7 @@ import pytensor
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 
-from bayesord.errors import InputError, listed
+from bayesord.errors import InputError, listed, require_positive
 from bayesord.fitted.sampled import Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
@@ -36,6 +36,23 @@ class Recorded(NamedTuple):
     take: Callable[[int, int, list[np.ndarray]], None]  # given chain, draw and the values
 
 
+def sample(
+    model: pm.Model,
+    *,
+    draws: int = 1000,
+    tune: int = 400,
+    chains: int = 4,
+    target_accept: float = 0.9,
+    max_depth: int = 10,
+    seed: int = 0,
+) -> xr.DataTree:
+    """Like `pm.sample` from the model's initial values, without the wait for compiling it."""
+    if not isinstance(model, pm.Model):
+        raise InputError(f"sample takes a PyMC model, not {type(model).__name__}.")
+    sampler = Sampler(draws, tune, chains, target_accept, max_depth)
+    return sample_model(model, sampler, seed, jitter=getattr(model, "jitter", None))
+
+
 def sample_model(
     model: pm.Model,
     sampler: Sampler,
@@ -55,6 +72,9 @@ def sample_model(
         keep: the names to keep; by default every free and deterministic variable.
         check_bounds: False saves time if the parameters are valid by construction.
     """
+    room_to_reject = {"1 - target_accept": 1 - sampler.target_accept}
+    for name, number in (sampler._asdict() | room_to_reject).items():
+        require_positive(name, number)
     if discrete := model.discrete_value_vars:
         raise InputError(f"NUTS cannot sample discrete variables: {listed(discrete)}.")
     names = [variable.name for variable in model.unobserved_RVs] if keep is None else list(keep)
