@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesord as bo
-from bayesord.io import cells
 
 ROWS = [
     (clip, rater, t / 2, round((-1) ** t * (t + len(rater)) / 4, 2))
@@ -130,7 +129,7 @@ REFUSALS = {
     r"may be milliseconds": TABLE.assign(time=TABLE["time"] * 1000).to_csv(index=False),
     r"no header row with a time column": CLEAN.replace("time", "Zeit"),
     r"'pp' tells them apart": "pp,time,valence\n1,0,1\n1,1,2\n1,2,3\n2,0,9\n2,1,8\n2,2,7\n",
-    r"the times start over": TABLE[["time", "value"]][:12].to_csv(index=False),
+    r"time starts again at row 8": TABLE[["time", "value"]][:12].to_csv(index=False),
     r"wall clock": "rater,time,value\na,1700000000,1\na,1700000001,2\nb,1700000900,1\n",
     r"two columns named 'a'": "time,a,a\n0,1,2\n",
     r"only in letter case": CLEAN.replace("NA,7", "na,7"),
@@ -238,16 +237,6 @@ def test_any_bytes_end_in_a_result_or_our_error(tmp_path_factory, content, suffi
         assert len(read(tmp_path_factory.getbasetemp(), content, f"bytes{suffix}").values)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_a_file_of_many_blocks_reads_like_one(tmp_path, monkeypatch, variant):
-    expected = rows(read(tmp_path, VARIANTS[variant]))
-    for size in range(150, 175):
-        monkeypatch.setattr(cells, "BLOCK_BYTES", size)
-        assert rows(read(tmp_path, VARIANTS[variant])) == expected
-
-
-def test_a_quoted_line_break_may_fall_between_blocks(tmp_path, monkeypatch):
+def test_a_quoted_cell_may_hold_line_breaks_and_commas(tmp_path):
     text = "time,value,note\n" + "".join(f'{t},{t % 3},"see\n7,8,so"\n' for t in range(20))
-    for size in range(60, 80):
-        monkeypatch.setattr(cells, "BLOCK_BYTES", size)
-        assert read(tmp_path, text).values.tolist() == [t % 3 for t in range(20)]
+    assert read(tmp_path, text).values.tolist() == [t % 3 for t in range(20)]

@@ -52,8 +52,29 @@ def add_options(command: ArgumentParser) -> None:
         metavar="ROLE=NAME",
         help="your name for recording, rater, dimension, time, start, end or value",
     )
-    add("--time-unit", choices=["s", "ms", "min"], help="where the column's name does not say")
-    add("--zero-time", action="store_true", help="start each trace at 0")
+    add(
+        "--time-unit",
+        choices=["s", "ms", "min", "frames"],
+        help="where the column's name does not say",
+    )
+    add(
+        "--frame-rate",
+        type=float,
+        metavar="HZ",
+        help="of rows with no times, frame numbers or timecodes; default: --rate",
+    )
+    add(
+        "--zero-time",
+        action=BooleanOptionalAction,
+        help="start each trace at 0; or keep the times of raters who never overlap",
+    )
+    add(
+        "--hold",
+        action=BooleanOptionalAction,
+        help="a value stands until the next row; default: in logs with a row for each change",
+    )
+    add("--missing", nargs="+", default=[], metavar="CODE", help="values that mean no rating")
+    add("--ignore", nargs="+", default=[], metavar="COLUMN", help="columns or tiers to leave out")
     add(
         "--split-by",
         nargs="+",
@@ -78,6 +99,9 @@ def settings(options: Namespace) -> dict[str, Any]:
         "categories",
         "time_unit",
         "zero_time",
+        "hold",
+        "missing",
+        "ignore",
         "split_by",
         "drop_conflicts",
         "recordings",
@@ -85,10 +109,18 @@ def settings(options: Namespace) -> dict[str, Any]:
     )
     chosen = {name: getattr(options, name) for name in names}
     chosen |= {"scale": options.scale and tuple(options.scale), "columns": dict(options.column)}
+    chosen["rate"] = options.frame_rate
     return {name: value for name, value in chosen.items() if value is not None}
 
 
 def read(options: Namespace) -> "Ratings":
+    """--rate resamples. Input with no times has no other rate, so there it is the rows' rate."""
     from bayesord.io import read_ratings
+    from bayesord.io.request import NeedsRate
 
-    return read_ratings(options.inputs, **settings(options))
+    try:
+        return read_ratings(options.inputs, **settings(options))
+    except NeedsRate:
+        if options.rate is None:
+            raise
+    return read_ratings(options.inputs, **settings(options), rate=options.rate)

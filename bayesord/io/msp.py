@@ -1,20 +1,47 @@
-"""MSP-Conversation's turn times and MSP-Podcast's categories. `read_ratings` reads the traces."""
+"""MSP-Conversation's traces and turn times, and MSP-Podcast's categories."""
 
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from bayesord.errors import InputError
-from bayesord.io.cells import opening
+from bayesord.io.cells import Table
+from bayesord.io.naming import Place
+from bayesord.io.request import Request
+from bayesord.io.tables import table_traces
+from bayesord.io.text import opening
+from bayesord.ratings.raw import RawTrace
 
 CLASSES = {
     "A": "angry", "S": "sad", "H": "happy", "N": "neutral", "U": "surprise", "F": "fear",
     "D": "disgust", "C": "contempt", "O": "other",
 }  # fmt: skip
+ANNOTATION = re.compile(r"(MSP-Conversation_\d+_\d+)_(\w+)")
 SLACK = 0.05  # Seconds by which a turn may overhang its part.
+
+
+def recognises(table: Table, place: Place) -> bool:
+    return bool(ANNOTATION.fullmatch(place.stem)) or "central_time" in map(
+        str.casefold, table.frame
+    )
+
+
+def read(table: Table, place: Place, request: Request) -> list[RawTrace]:
+    """One worker's annotation, or all workers' traces in overlapping windows."""
+    if not (name := ANNOTATION.fullmatch(place.stem)):
+        columns = {"time": "Central_Time", **request.columns}
+        return table_traces(table, place, replace(request, columns=columns))
+    if table.frame.shape[1] < 2:
+        raise InputError(f"{table.origin} needs rows of seconds and a value.")
+    request.notes.extend(f"Left out the column {other!r}." for other in table.frame.columns[2:])
+    frame = table.frame.iloc[:, :2].set_axis(["seconds", "value"], axis=1)
+    place = replace(place, given={"recording": name[1], "rater": name[2], **place.given})
+    traces = table_traces(replace(table, frame=frame, headed=True, overflow=()), place, request)
+    return [replace(trace, scale=(-100.0, 100.0), shared_clock=True) for trace in traces]
 
 
 def read_msp_turns(folder: str | os.PathLike[str]) -> pd.DataFrame:
@@ -25,17 +52,14 @@ def read_msp_turns(folder: str | os.PathLike[str]) -> pd.DataFrame:
     path = Path(folder, "segments.json")
     with opening(path, "MSP-Conversation's turn times"):
         table = pd.DataFrame.from_dict(json.loads(path.read_bytes()), orient="index")
-        turns = pd.DataFrame(
-            {
-                "turn": table.index.str.removesuffix(".wav"),
-                "start": table["Start_Time"].to_numpy(float),
-                "end": table["End_Time"].to_numpy(float),
-            }
-        )
-        if "Conversation_Part" in table:
-            turns["recording"] = table["Conversation_Part"].to_numpy()
-        else:
-            turns["conversation"] = table["Conversation"].to_numpy()
+        start, end = table[["Start_Time", "End_Time"]].to_numpy(float).T
+    turns = pd.DataFrame({"turn": table.index.str.removesuffix(".wav"), "start": start, "end": end})
+    if "Conversation_Part" in table:
+        turns["recording"] = table["Conversation_Part"].to_numpy()
+    elif "Conversation" in table:
+        turns["conversation"] = table["Conversation"].to_numpy()
+    else:
+        raise InputError(f"{path} gives its turns no Conversation or Conversation_Part.")
     if "conversation" in turns:
         whole = _spans(Path(folder, "conversations.txt"))
         parts = _spans(Path(folder, "conversation_parts.txt"))

@@ -1,4 +1,4 @@
-"""Cells as numbers, times, words and names."""
+"""Cells as numbers, words and names."""
 
 import re
 import unicodedata
@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError
-from bayesord.io.cells import NUMBER, Table
+from bayesord.io.cells import Table
+from bayesord.io.layout import NUMBER
+from bayesord.io.request import Request
+from bayesord.ratings.segments import SIGNS, word_key
 
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", ".", "?", "#n/a", "<na>"}
-CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
     for mark, other in (",.", ".,")
@@ -38,19 +40,67 @@ def names(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
     return codes, texts
 
 
-def is_clock(table: Table, column: str) -> bool:
+def numbers(table: Table, column: str) -> np.ndarray:
+    """The column as floats, NaN where missing."""
     cells = table.frame[column]
-    return cells.dtype.kind not in "iuf" and any(":" in text for text in distinct(cells[:20])[1])
-
-
-def numbers(table: Table, column: str, words: bool = False) -> np.ndarray:
-    """The column as floats, NaN where missing. If `words`, a column of words stays text."""
-    cells = table.frame[column]
-    if cells.dtype.kind == "m":
-        return cells.dt.total_seconds().to_numpy()
     if cells.dtype.kind in "iufb":
         return cells.to_numpy(float, na_value=np.nan)
     codes, texts = distinct(cells)
+    return require_read(table, column, codes, texts, _parsed(table, column, codes, texts))
+
+
+def rating_values(table: Table, column: str, request: Request) -> np.ndarray:
+    """The column as floats with NaN for missing, or as words with "" for missing."""
+    cells = table.frame[column]
+    if cells.dtype.kind in "iufb":
+        return numbers(table, column)
+    codes, texts = distinct(cells)
+    texts = ["" if word_key(text) in request.missing_words else text for text in texts]
+    declared = request.words | set(map(word_key, category_order(cells)))
+    parsed = _parsed(table, column, codes, texts)
+    is_word = [
+        number is None or (np.isnan(number) and word_key(text) in declared)
+        for number, text in zip(parsed, texts, strict=True)
+    ]
+    counts = np.bincount(codes.astype(int) % len(texts), minlength=len(texts))
+    used = {text for text, count in zip(texts, counts, strict=True) if count}
+    # Whether a dash is a rating or a blank shows only beside the other raters' ratings.
+    signs = used & {*SIGNS} - {"0"} and all(t in SIGNS or t.casefold() in MISSING for t in used)
+    if (
+        signs
+        or any(word_key(text) in declared and not NUMBER.fullmatch(text) for text in used)
+        or counts @ is_word > counts @ np.isfinite(np.array(parsed, float))
+    ):
+        blanks = MISSING - {"none", *SIGNS} - declared
+        return np.array(["" if text.casefold() in blanks else text for text in texts], object)[
+            codes
+        ]
+    complaint = "is not a number. If it means no rating, pass it as missing= (--missing)"
+    return require_read(table, column, codes, texts, parsed, complaint)
+
+
+def category_order(cells: pd.Series) -> tuple[str, ...]:
+    """An ordered Categorical's categories, from lowest to highest."""
+    ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
+    return tuple(distinct(cells)[1][:-1]) if ordered else ()
+
+
+def require_read(
+    table: Table,
+    column: str,
+    codes: np.ndarray,
+    texts: list[str],
+    parsed: list[float | None],
+    complaint: str = "is not a number",
+) -> np.ndarray:
+    """Each cell's number, from those of the distinct texts. None is a text that was not read."""
+    if (unread := np.array([number is None for number in parsed])[codes]).any():
+        row, text = table.frame.index[unread.argmax()], texts[codes[unread.argmax()]]
+        raise InputError(f"{table.place(row, column)}: {text[:40]!r} {complaint}.")
+    return np.array(parsed, float)[codes]
+
+
+def _parsed(table: Table, column: str, codes: np.ndarray, texts: list[str]) -> list[float | None]:
     plain = [
         re.sub(
             r"(?<=\d)[\s'\u2019](?=\d{3})",
@@ -60,19 +110,7 @@ def numbers(table: Table, column: str, words: bool = False) -> np.ndarray:
         for t in texts
     ]
     decimal = _decimal_mark(plain, table, column, codes)
-    parsed = [_number(text, decimal) for text in plain]
-    unread = np.array([number is None for number in parsed])[codes]
-    values = np.array(parsed, float)[codes]
-    if not unread.any():
-        return values
-    if words and unread.sum() > np.isfinite(values).sum():
-        return np.array(["" if t.casefold() in MISSING - {"none"} else t for t in texts], object)[
-            codes
-        ]
-    row = unread.argmax()
-    raise InputError(
-        f"{table.place(cells.index[row], column)}: {texts[codes[row]][:40]!r} is not a number."
-    )
+    return [_number(text, decimal) for text in plain]
 
 
 def _decimal_mark(texts: list[str], table: Table, column: str, codes: np.ndarray) -> str:
@@ -100,10 +138,5 @@ def _decimal_mark(texts: list[str], table: Table, column: str, codes: np.ndarray
 def _number(text: str, decimal: str) -> float | None:
     if text.casefold() in MISSING:
         return np.nan
-    if clock := CLOCK.fullmatch(text):
-        hours, minutes, seconds = clock.groups("0")
-        return round(
-            3600 * float(hours) + 60 * float(minutes) + float(seconds.replace(",", ".")), 9
-        )
     text = text.replace({".": ",", ",": ".", "": "\0"}[decimal], "")
     return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None

@@ -6,49 +6,86 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesord.errors import InputError
 from bayesord.io.cells import Table
-from bayesord.io.numbers import numbers
-from bayesord.io.request import Place, Request
+from bayesord.io.columns import words_of
+from bayesord.io.naming import Place
+from bayesord.io.numbers import distinct, numbers
+from bayesord.io.request import Request
 from bayesord.io.tables import table_traces
+from bayesord.ratings.holding import HELD_STEP
 from bayesord.ratings.raw import RawTrace, Session
 
-COLUMNS = ["OriginalName", "Participant", "SessionID", "Timestamp", "VideoTime", "Value"]
+ROLES = {"recording": "OriginalName", "rater": "Participant", "time": "VideoTime", "value": "Value"}
+TEST_MODE = {"Timestamp", "VideoTime", "Value"}  # All that a test run's download has.
+COLUMNS = {*ROLES.values(), *TEST_MODE, "SessionID"}
 BOUND = 100.0  # GTrace runs from -100 to 100.
 SURE_PRESSES = 5  # A RankTrace that changed this often would have left -1 to 1.
 
 
+def _spelt_as_exported(table: Table) -> pd.DataFrame:
+    exported = {name.casefold(): name for name in COLUMNS}
+    names = {name: exported.get("".join(words_of(name)), name) for name in table.frame}
+    return (
+        table.frame.rename(columns=names) if len({*names.values()}) == len(names) else table.frame
+    )
+
+
 def recognises(table: Table, place: Place) -> bool:
-    return set(COLUMNS) <= set(table.frame)
+    names = set(_spelt_as_exported(table))
+    return names >= TEST_MODE and (names <= COLUMNS or "OriginalName" in names)
 
 
-def _video(name: object) -> str:
+def _video(name: str) -> str:
     """PAGAN appends a duration that differs between browsers, and at times an extension."""
-    return re.sub(r"(\.(mp4|webm|mov|ogg|mp3|wav))?( - [\d.]+)?$", "", html.unescape(str(name)))
+    return re.sub(r"(\.(mp4|webm|mov|ogg|mp3|wav))?( - [\d.]+)?$", "", html.unescape(name))
+
+
+def _with_whole_titles(frame: pd.DataFrame, overflow: tuple[str, ...]) -> pd.DataFrame:
+    """PAGAN quotes nothing, so a comma in a title pushes the rest of its row to the right."""
+    cells = frame.astype(object).to_numpy(copy=True)
+    title, width = list(frame).index("OriginalName"), frame.shape[1] - len(overflow)
+    commas = frame[list(overflow)].notna().sum(axis=1).to_numpy()
+    for count in np.unique(commas[commas > 0]):
+        rows = cells[commas == count]
+        rows[:, title] = [",".join(map(str, row[title : title + count + 1])) for row in rows]
+        rows[:, title + 1 : width] = rows[:, title + 1 + count : width + count]
+        cells[commas == count] = rows
+    return pd.DataFrame(cells[:, :width], frame.index, frame.columns[:width])
 
 
 def read(table: Table, place: Place, request: Request) -> list[RawTrace]:
-    frame = table.frame.iloc[np.argsort(numbers(table, "Timestamp"), kind="stable")]
-    frame = frame.assign(OriginalName=frame["OriginalName"].astype(str).map(_video))
-    roles = {
-        "recording": "OriginalName",
-        "rater": "Participant",
-        "time": "VideoTime",
-        "value": "Value",
-    }
-    request = replace(request, columns=roles, split_by=["SessionID"], time_unit="ms")
-    stamps = dict(zip(frame.index, numbers(replace(table, frame=frame), "Timestamp"), strict=True))
-    return [
-        replace(
-            trace,
-            recording=str(trace.source),
-            held=True,
-            session=Session(stamps[trace.rows[0]], trace.recording),
+    frame = _spelt_as_exported(table)
+    if table.overflow and "OriginalName" in frame:
+        frame, table = _with_whole_titles(frame, table.overflow), replace(table, overflow=())
+    frame = frame.drop_duplicates()  # Or exports pasted together would count presses twice.
+    stamps = pd.Series(numbers(replace(table, frame=frame), "Timestamp"), frame.index)
+    frame = frame.loc[stamps.sort_values(kind="stable").index]
+    for name, tidy in ("OriginalName", _video), ("SessionID", lambda text: text.replace("/", "")):
+        if name in frame:
+            codes, texts = distinct(frame[name])
+            frame[name] = np.array([tidy(text) for text in texts], object)[codes]
+    sessions = ["SessionID"] * ("SessionID" in frame)
+    request = replace(
+        request,
+        columns={role: name for role, name in ROLES.items() if name in frame} | {**request.columns},
+        split_by=[*request.split_by, *sessions],
+        time_unit=request.time_unit or "ms",
+        rewinds=bool(sessions),
+    )
+    traces = []
+    for trace in table_traces(replace(table, frame=frame), place, request):
+        assert trace.rows is not None
+        recording, name = trace.recording.rsplit("/", 1) if sessions else (trace.recording, "")
+        session = Session(float(np.nan_to_num(stamps[trace.rows[0]])), name)
+        traces.append(
+            replace(trace, recording=recording, held=HELD_STEP, shared_clock=True, session=session)
         )
-        for trace in table_traces(replace(table, frame=frame), place, request)
-        if trace.rows is not None
-    ]
+        if trace.value.dtype.kind != "f":
+            raise InputError(f"{trace.place(0)}: PAGAN's values are numbers.")
+    return traces
 
 
 def interpreted(raw: list[RawTrace], scale_declared: bool, notes: list[str]) -> list[RawTrace]:
@@ -97,7 +134,9 @@ def _each_session_once(logs: list[RawTrace], notes: list[str]) -> list[RawTrace]
 
 def _presses(values: np.ndarray) -> int | None:
     """How many presses of +1 and -1 there are; None if there are other values too."""
-    return int(np.count_nonzero(values)) if np.isin(values, (-1, 0, 1)).all() else None
+    return (
+        int(np.count_nonzero(values)) if np.isin(np.nan_to_num(values), (-1, 0, 1)).all() else None
+    )
 
 
 def _without_closing_zero(trace: RawTrace, notes: list[str]) -> RawTrace:

@@ -7,26 +7,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from bayesord.errors import InputError, require_choice
-from bayesord.io import carma, nova, pagan, semaine, sources, tiers
-from bayesord.io.cells import Table, of_frame, read_tables
-from bayesord.io.columns import ROLES, SECONDS_IN, ratings_header
-from bayesord.io.request import NotRatings, Place, Request
-from bayesord.io.tables import table_traces
+from bayesord.errors import InputError, require_choice, require_positive
+from bayesord.io import formats, pagan, sources
+from bayesord.io.columns import ROLES, SECONDS_IN, words_of
+from bayesord.io.layout import NUMBER
+from bayesord.io.request import Request
 from bayesord.progress import progress
 from bayesord.ratings import KEYS, Ratings
-from bayesord.ratings.assemble import ByDimension, Scale, assemble
+from bayesord.ratings.assemble import ByDimension, Scale, Settings, assemble
 from bayesord.ratings.names import in_order
 from bayesord.ratings.raw import RawTrace
-from bayesord.ratings.resting import find_rests
 from bayesord.ratings.segments import word_key
 
-type Source = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame | np.ndarray | Any  # Any: polars and Arrow
+
+MEANS = {"mean", "average", "avg", "median", "consensus", "goldstandard", "ewe"}
 
 
 def read_ratings(
@@ -36,17 +36,22 @@ def read_ratings(
     neutral: float | Literal[False] | None = None,
     relative: bool | None = None,
     categories: ByDimension[Sequence[str]] = None,
+    missing: float | str | Iterable[float | str] = (),
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
-    zero_time: bool = False,
+    rate: float | None = None,
+    zero_time: bool | None = None,
+    hold: bool | None = None,
     split_by: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
     drop_conflicts: bool = False,
     recordings: Sequence[str] = (),
     dimensions: Sequence[str] = (),
 ) -> Ratings:
-    """Read a file, folder, glob, path pattern or DataFrame, or a list of them.
+    """Read a file, folder, glob, path pattern, table or array, or a list of them.
 
     A pattern such as "{dimension}/{recording}_{rater}.csv" takes names from the path.
+    Tables may come from pandas, polars or Arrow.
 
     Args:
         scale: the scale's ends, for all dimensions or by name. By default the file's own
@@ -56,10 +61,16 @@ def read_ratings(
         relative: whether values compare only within a trace. By default they compare across
             traces, except in PAGAN's unbounded modes.
         categories: ordered words from lowest to highest, for all dimensions or by name.
+        missing: numbers or words that mean no rating, such as 99.
         columns: your names for recording, rater, dimension, time, start, end or value.
-        time_unit: "s", "ms" or "min", where the column's name does not say.
-        zero_time: start each trace at 0, for raters who each have their own clock.
+        time_unit: "s", "ms", "min" or "frames", where the column's name does not say.
+        rate: frames a second, of rows with no times, frame numbers or timecodes.
+        zero_time: True starts each trace at 0, for raters who each have their own clock.
+            False says that they share one, even if they never overlap.
+        hold: whether a value stands until the next row, however late that is. By default it
+            does in logs that have a row only for each change.
         split_by: columns whose values divide a recording, such as the character rated.
+        ignore: columns, tiers or variables to leave out.
         drop_conflicts: leave out a rater's overlapping segments that disagree.
         recordings: read only these.
         dimensions: read only these.
@@ -67,55 +78,36 @@ def read_ratings(
     for role in columns or ():
         require_choice("column role", role, ROLES)
     if time_unit is not None:
-        require_choice("time unit", time_unit, SECONDS_IN)
+        require_choice("time unit", time_unit, [*SECONDS_IN, "frames"])
+    if rate is not None:
+        require_positive("The rate", rate)
     declared = categories.values() if isinstance(categories, Mapping) else [categories or ()]
+    codes = _as_list(missing)
     request = Request(
         columns or {},
         time_unit,
+        rate,
         _as_list(split_by),
+        _as_list(ignore),
         _as_list(dimensions),
         frozenset(word_key(word) for words in declared for word in words),
+        frozenset(map(word_key, codes)),
     )
-    given = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
-    for item in given:
-        if not isinstance(item, str | os.PathLike | pd.DataFrame):
-            raise InputError(
-                "Ratings are read from paths and DataFrames, not from "
-                f"{type(item).__name__} values."
-            )
-    raw: list[RawTrace] = []
-    for frame in (item for item in given if isinstance(item, pd.DataFrame)):
-        raw += _from_table(of_frame(frame, "The DataFrame"), Place("The DataFrame"), request)
-    paths = [item for item in given if not isinstance(item, pd.DataFrame)]
-    places = sources.find(paths, request.notes)
+    paths, objects = formats.sort_sources(source)
+    raw = formats.from_objects(objects, request)
+    places = sources.find(paths, request)
     with progress("Reading", len(places)) as advance, _collector_paused():
-        refusals = []
-        for done, (path, place) in enumerate(semaine.named(places, request.notes).items()):
-            try:
-                raw += _from_file(path, place, request)
-            except NotRatings as refusal:
-                if not place.searched:
-                    raise
-                refusals.append(refusal)
-                request.notes.append(
-                    "Passed over: "
-                    + str(refusal).replace(str(path), path.name).split(". ")[0].rstrip(".")
-                    + "."
-                )
-            gc.collect(0)  # A workbook leaves cycles behind.
-            advance(done + 1)
-        if refusals and not raw:
-            raise refusals[0]
+        raw += formats.from_files(places, request, advance)
+        if numbers := [float(code.replace(",", ".")) for code in codes if NUMBER.fullmatch(code)]:
+            raw = [trace.without_values(numbers) for trace in raw]
         raw = pagan.interpreted(raw, scale is not None, request.notes)
         if relative is not None:
             raw = [replace(trace, relative=relative) for trace in raw]
         raw = _only(_only(raw, "recording", _as_list(recordings)), "dimension", request.dimensions)
+        raw = _without_means(raw, request.notes)
         _refuse_near_names(raw)
-        rest = None if neutral is False else neutral
-        ratings = assemble(raw, request.notes, scale, categories, rest, zero_time, drop_conflicts)
-    if neutral is None and (rests := find_rests(ratings)):
-        shared, *others = {rests.get(name) for name in ratings.dimensions}
-        ratings = replace(ratings, rests=rests, neutral=None if others else shared)
+        settings = Settings(scale, categories, neutral, zero_time, hold, drop_conflicts)
+        ratings = assemble(raw, settings, request.notes)
     return replace(ratings, files=tuple(path.resolve() for path in places))
 
 
@@ -131,35 +123,20 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _as_list(names: str | Sequence[str]) -> list[str]:
-    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+def _as_list(names: object) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [] if names is None else [str(names)]
+    return [str(name) for name in names]
 
 
-def _from_file(path: Path, place: Place, request: Request) -> list[RawTrace]:
-    suffix = path.suffix.lower()
-    if suffix in (".eaf", ".textgrid"):
-        return tiers.read(path, place, request)
-    if suffix == ".annotation":
-        return nova.read(path, place, request)
-    tables = read_tables(path, ratings_header(request.columns, request.split_by), request.notes)
-    if len(tables) == 1:
-        return _from_table(tables[0], place, request)
-    # Several sheets stand for several files, each named by its sheet.
-    places = [
-        replace(place, origin=t.origin, stem=t.sheet, sheet=True, alone=False) for t in tables
-    ]
-    return [
-        trace for pair in zip(tables, places, strict=True) for trace in _from_table(*pair, request)
-    ]
-
-
-def _from_table(table: Table, place: Place, request: Request) -> list[RawTrace]:
-    for layout in carma, pagan:
-        if layout.recognises(table, place):
-            return list(layout.read(table, place, request))
-    if any(any(row) for row in table.title):
-        request.notes.append("Left out the rows above the header.")
-    return table_traces(table, place, request)
+def _without_means(raw: list[RawTrace], notes: list[str]) -> list[RawTrace]:
+    """Tools export the raters' mean as if it were one more rater."""
+    raters = dict.fromkeys(trace.rater for trace in raw)
+    means = [name for name in raters if "".join(words_of(name)) in MEANS]
+    if len(means) in (0, len(raters)):
+        return raw
+    notes.extend(f"Left out {name!r}: it is a summary of raters, not a rater." for name in means)
+    return [trace for trace in raw if trace.rater not in means]
 
 
 def _only(raw: list[RawTrace], key: str, wanted: Sequence[str]) -> list[RawTrace]:

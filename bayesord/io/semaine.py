@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bayesord.io.request import Place
+from bayesord.io.naming import Place
 
 NAME = re.compile(r"R(\d+)S(\d+)T([A-Z])C([A-Z][a-z]?)D([A-Za-z]+)(\d*)")
 DIMENSIONS = {"A": "arousal", "V": "valence", "P": "power", "E": "expectation", "I": "intensity"}

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed
-from bayesord.io.cells import Expected, Row, read_tables
-from bayesord.io.columns import SECONDS_IN, find_roles, unit_of
-from bayesord.io.numbers import distinct, numbers
+from bayesord.io.cells import read_tables
+from bayesord.io.columns import find_roles
+from bayesord.io.layout import Expected, Row
+from bayesord.io.numbers import distinct
+from bayesord.io.request import Request
+from bayesord.io.times import read_times
 
 OTHER_NAMES = {"condition": "group", "category": "group", "group": "category"}
 
@@ -31,10 +34,12 @@ def read_side_table(
         lambda name: True,
         f"the columns {listed(required)}.",
     )
-    table = read_tables(Path(path), expected, [])[0]
+    tables = read_tables(Path(path), expected, [])
+    table = next((table for table in tables if expected.is_header(list(table.frame))), tables[0])
     found = find(list(table.frame))
     if not set(required) <= set(found):
         raise InputError(f"{path} needs {expected.wanted}")
+    table.require_no_overflow()
     used = {name: found[name] for name in (*required, *optional) if name in found}
     coded = {name: distinct(table.frame[column]) for name, column in used.items()}
     texts = {name: np.array(words, object)[codes] for name, (codes, words) in coded.items()}
@@ -45,7 +50,7 @@ def read_side_table(
             raise InputError(f"{table.place((result[name] == '').idxmax(), used[name])} is empty.")
     table = replace(table, frame=table.frame.loc[result.index])
     for name in {"start", "end"} & set(used):
-        result[name] = numbers(table, used[name]) * SECONDS_IN[unit_of(used[name]) or "s"]
+        result[name] = read_times(table, used[name], Request()).values
     return result.reset_index(drop=True)
 
 

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError
-from bayesord.ratings import segments
+from bayesord.ratings import plausibility, segments
 from bayesord.ratings.grid import on_grid
+from bayesord.ratings.holding import with_holds
 from bayesord.ratings.ratings import KEYS, Ratings
 from bayesord.ratings.raw import RawTrace
+from bayesord.ratings.resting import find_rests
 
 type Scale = tuple[float, float]
 type ByDimension[T] = T | Mapping[str, T] | None
@@ -21,15 +24,18 @@ LARGEST_VALUE = 1e100  # Squares must stay finite.
 MOST_CATEGORIES = 12
 
 
-def assemble(
-    raw: list[RawTrace],
-    notes: list[str],
-    scale: ByDimension[Scale] = None,
-    categories: ByDimension[Sequence[str]] = None,
-    neutral: float | None = None,
-    zero_time: bool = False,
-    drop_conflicts: bool = False,
-) -> Ratings:
+class Settings(NamedTuple):
+    """As `read_ratings` describes them."""
+
+    scale: ByDimension[Scale]
+    categories: ByDimension[Sequence[str]]
+    neutral: float | Literal[False] | None
+    zero_time: bool | None
+    hold: bool | None
+    drop_conflicts: bool
+
+
+def assemble(raw: list[RawTrace], settings: Settings, notes: list[str]) -> Ratings:
     if not raw:
         raise InputError("The input holds no ratings.")
     for kind, trait in ("segment", lambda t: t.end is not None), ("relative", lambda t: t.relative):
@@ -41,27 +47,31 @@ def assemble(
     by_dimension = defaultdict(list)
     for trace in raw:
         by_dimension[trace.dimension].append(trace)
+    neutral = None if settings.neutral is False else settings.neutral
     scales, words = {}, {}
     for name, members in by_dimension.items():
+        order = _for_dimension(settings.categories, name) or _stated_order(members)
+        members[:] = segments.with_dashes_settled(members, order)
         if any(trace.value.dtype.kind != "f" for trace in members):
-            members[:], words[name] = _ranked_words(members, _for_dimension(categories, name))
+            members[:], words[name] = _ranked_words(members, order)
             scales[name] = (0.0, len(words[name]) - 1.0)
-        elif found := _scale(members, _for_dimension(scale, name), neutral):
+        elif found := _scale(members, _for_dimension(settings.scale, name), neutral):
             scales[name] = found
             if raw[0].end is not None and (points := _likert_points(members, found)):
                 words[name] = points
 
-    traces, unrated = _one_for_each_key(chain(*by_dimension.values()))
+    traces, unrated = _one_for_each_key(chain(*by_dimension.values()), notes)
     if not traces:
         raise InputError(f"{raw[0].origin} holds no ratings: every value is missing.")
-    if zero_time:
-        traces = [_from_zero(trace) for trace in traces]
+    plausibility.check_identical(traces, notes)
+    plausibility.check_panels(traces, notes)
+    traces = _on_one_clock(traces, settings, notes)
     spans = None
     if traces[0].end is None:
-        _refuse_own_clocks(traces)
         step, starts, values = on_grid(traces)
+        plausibility.check_coverage(traces, values, settings.hold is not None, notes)
     else:
-        step, starts, values, spans = _segments(traces, drop_conflicts, notes)
+        step, starts, values, spans = _segments(traces, settings.drop_conflicts, notes)
     table = pd.DataFrame([trace.key for trace in traces], columns=KEYS).assign(
         source=[trace.source or trace.recording for trace in traces], start=np.array(starts, float)
     )
@@ -74,14 +84,28 @@ def assemble(
         stated=tuple(
             name
             for name, own in by_dimension.items()
-            if _for_dimension(scale, name) or own[0].scale
+            if _for_dimension(settings.scale, name) or own[0].scale
         ),
         neutral=neutral,
         relative=traces[0].relative,
         unrated=tuple(unrated),
         notes=tuple(dict.fromkeys(notes)),
     )
-    return blank.rebuilt(table, values, spans)
+    ratings = blank.rebuilt(table, values, spans)
+    if settings.neutral is None and (rests := find_rests(ratings)):
+        shared, *others = {rests.get(name) for name in ratings.dimensions}
+        return replace(ratings, rests=rests, neutral=None if others else shared)
+    return ratings
+
+
+def _stated_order(traces: list[RawTrace]) -> Sequence[str] | None:
+    stated = {trace.categories: trace.origin for trace in traces if trace.categories}
+    if len(stated) > 1:
+        raise InputError(
+            f"{traces[0].origin}: the ordered categories differ between columns or tables. List "
+            "them all from lowest to highest with categories= (--categories)."
+        )
+    return next(iter(stated), None)
 
 
 def _for_dimension[T](setting: ByDimension[T], dimension: str) -> T | None:
@@ -130,9 +154,13 @@ def _scale(traces: list[RawTrace], declared: Scale | None, neutral: float | None
         trace = traces[row]
         sample = ((trace.value < low - slack) | (trace.value > high + slack)).argmax()
         cause = f"lies outside the scale {low:g} to {high:g}" if known else "cannot be a rating"
-        raise InputError(f"{trace.place(sample)}: the value {trace.value[sample]:g} {cause}.")
+        value = f"{trace.value[sample]:.10g}"
+        advice = f" If it means no rating, pass missing=[{value}] (--missing {value})."
+        raise InputError(f"{trace.place(sample)}: the value {value} {cause}.{advice * bool(known)}")
     if lowest.min() > highest.max():
         return None
+    if not known and not traces[0].session:  # PAGAN's unbounded traces may go anywhere.
+        plausibility.refuse_codes(traces)
     low, high = known or (lowest.min(), highest.max())
     if neutral is not None and not low <= neutral <= high:
         raise InputError(
@@ -148,11 +176,15 @@ def _likert_points(traces: list[RawTrace], scale: Scale) -> list[str] | None:
     return None
 
 
-def _one_for_each_key(raw: Iterable[RawTrace]) -> tuple[list[RawTrace], list[tuple[str, str, str]]]:
+def _one_for_each_key(
+    raw: Iterable[RawTrace], notes: list[str]
+) -> tuple[list[RawTrace], list[tuple[str, str, str]]]:
     """Traces in time order, with parts from several files joined; and the keys with no rating."""
     parts: dict[tuple[str, str, str], list[RawTrace]] = defaultdict(list)
     for trace in raw:
         pieces = parts[trace.key]
+        if trace.end is not None:
+            trace = segments.without_empty(trace, notes)
         if trace.survey.shortest < 0:
             trace = trace.take(np.argsort(trace.time, kind="stable"))
         if trace.survey.rated == len(trace.value) > 0:
@@ -161,10 +193,17 @@ def _one_for_each_key(raw: Iterable[RawTrace]) -> tuple[list[RawTrace], list[tup
             rated = np.flatnonzero(~np.isnan(trace.value))
             inside = np.arange(rated[0], rated[-1] + 1) if trace.end is None else rated
             pieces.append(trace.take(inside))
-    return [_joined(p) for p in parts.values() if p], [key for key, p in parts.items() if not p]
+    return [_joined(p, notes) for p in parts.values() if p], [
+        key for key, p in parts.items() if not p
+    ]
 
 
-def _joined(pieces: list[RawTrace]) -> RawTrace:
+def _joined(pieces: list[RawTrace], notes: list[str]) -> RawTrace:
+    if len(pieces) > 1:
+        distinct = {(p.time.tobytes(), p.value.tobytes()): p for p in pieces}
+        if len(distinct) < len(pieces):
+            notes.append("A trace that is given twice, with the same ratings, counts once.")
+        pieces = list(distinct.values())
     if len(pieces) == 1:
         return pieces[0]
     pieces.sort(key=lambda piece: piece.time[0])
@@ -187,22 +226,19 @@ def _joined(pieces: list[RawTrace]) -> RawTrace:
     )
 
 
-def _from_zero(trace: RawTrace) -> RawTrace:
-    end = None if trace.end is None else trace.end - trace.time[0]
-    return replace(trace, time=np.round(trace.time - trace.time[0], 9), end=end)
-
-
-def _refuse_own_clocks(traces: list[RawTrace]) -> None:
-    """Raters who were timed by the wall clock would never be compared with each other."""
-    by_panel = defaultdict(list)
-    for trace in traces:
-        by_panel[trace.recording, trace.dimension].append((trace.time[0], trace.time[-1]))
-    shared = [sorted(spans) for spans in by_panel.values() if len(spans) > 1]
-    if shared and all(a[1] < b[0] and b[0] > 1e6 for spans in shared for a, b in pairwise(spans)):
-        raise InputError(
-            f"{traces[0].origin}: no two raters of a recording overlap in time, and the times look "
-            "like a wall clock's. Pass zero_time=True (--zero-time) to start each trace at 0."
-        )
+def _on_one_clock(traces: list[RawTrace], settings: Settings, notes: list[str]) -> list[RawTrace]:
+    if settings.zero_time:
+        traces = [trace.since(trace.time[0]) for trace in traces]
+    else:
+        plausibility.check_clocks(traces, settings.zero_time is False, notes)
+        zeros: dict[str, float] = {}
+        for trace in traces:
+            if trace.dated:
+                zeros[trace.recording] = min(trace.time[0], zeros.get(trace.recording, np.inf))
+        if zeros:
+            notes.append("The times are dates, so each recording starts at its first stamp.")
+            traces = [t.since(zeros[t.recording]) if t.dated else t for t in traces]
+    return with_holds(traces, settings.hold, notes) if traces[0].end is None else traces
 
 
 def _segments(

@@ -11,7 +11,6 @@ from bayesord.ratings.raw import RawTrace
 
 LONGEST_GAP = 86_400.0  # Seconds. A longer silence is taken for a mistyped time stamp.
 LONGEST_HOLD = 1.0  # Seconds for which an irregular logger's last value still stands.
-HELD_RATE = 10
 ROUND_RATES = np.array([1 / 60, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100])
 
 
@@ -28,7 +27,7 @@ def clock_of(trace: RawTrace) -> Clock:
     """Measure a trace whose stamps are in order."""
     time, survey = trace.time, trace.survey
     if survey.longest == 0:
-        return Clock(np.nan, False, 0)
+        return Clock(trace.held or np.nan, False, 0)
     if survey.longest > LONGEST_GAP:
         after = np.diff(time).argmax() + 1
         stray = after if after >= len(time) / 2 else after - 1
@@ -37,7 +36,7 @@ def clock_of(trace: RawTrace) -> Clock:
             "its trace. Correct or remove that row."
         )
     if trace.held:
-        return Clock(1 / HELD_RATE, False, 0)
+        return Clock(trace.held, False, 0)
     step = survey.span / (len(time) - 1)
     if survey.shortest > 0.6 * survey.longest and survey.jitter < step / 4:
         return Clock(step, True, survey.jitter, True)
@@ -55,6 +54,8 @@ def clock_of(trace: RawTrace) -> Clock:
 
 def common_step(traces: list[RawTrace], clocks: list[Clock]) -> float:
     """The finest regular step, or a round rate near the usual one if most are irregular."""
+    if all(trace.held for trace in traces):
+        return min(trace.held for trace in traces)
     timed = [(t, clock) for t, clock in zip(traces, clocks, strict=True) if clock.step > 0]
     timed = [(t, clock) for t, clock in timed if len(t.time) >= 10] or timed
     if not timed:
@@ -121,7 +122,6 @@ def _binned(trace: RawTrace, clock: Clock, start: float, step: float) -> np.ndar
     latest = np.searchsorted(frame, frames, "right") - 1
     if trace.held:
         return value[latest]
-    _refuse_mixed_traces(trace)
 
     def averaged(opens: np.ndarray) -> np.ndarray:
         rated = ~np.isnan(value)
@@ -140,24 +140,3 @@ def _binned(trace: RawTrace, clock: Clock, start: float, step: float) -> np.ndar
     opens = np.flatnonzero(np.diff(frame, prepend=-1))
     result[frame[opens]] = averaged(opens)
     return result
-
-
-def _refuse_mixed_traces(trace: RawTrace) -> None:
-    """Repeated stamps are averaged, unless they are really several traces under one name."""
-    repeats = np.flatnonzero(trace.time[1:] == trace.time[:-1])
-    clashes = repeats[abs(trace.value[repeats + 1] - trace.value[repeats]) > 0]
-    if len(clashes) and (column := trace.separating_column(repeats, repeats + 1)):
-        raise InputError(
-            f"{trace.place(clashes[0] + 1)}: rater {trace.rater} has two values at "
-            f"{trace.time[clashes[0]]:g} s, and the column {column!r} tells them apart. Name it "
-            "as the rater, recording or dimension column (columns=, --column), or pass "
-            f"split_by={column!r} (--split-by)."
-        )
-    # With no such column, the sign is that the times start over and then nearly all clash.
-    if trace.rows is not None and len(clashes) > max(0.9 * (len(trace.time) - len(repeats)), 2):
-        intervals = np.diff(trace.time[np.argsort(trace.rows)])
-        if (intervals < 0).any() and (intervals > 0).mean() > 0.7:
-            raise InputError(
-                f"{trace.place(clashes[0] + 1)}: the times start over, with other values. If these "
-                "are several raters or recordings, add a column that names them."
-            )

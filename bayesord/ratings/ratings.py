@@ -376,7 +376,8 @@ class Ratings:
         return table.assign(missing=missing, lowest=low, highest=high, flat=self.flat)
 
     def __repr__(self) -> str:
-        return summary.describe(self)
+        facts = summary.Summary(*(getattr(self, name) for name in summary.Summary._fields))
+        return summary.describe(self.describe(), facts)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

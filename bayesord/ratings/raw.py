@@ -59,7 +59,10 @@ class RawTrace:
     end: np.ndarray | None = None  # for segments
     source: str | None = None  # the recording that this one is a part of
     scale: tuple[float, float] | None = None  # the file's own statement
-    held: bool = False  # a row is written only when the value changes
+    categories: tuple[str, ...] = ()  # likewise, from lowest to highest
+    held: float = 0  # if rows are written only on change, the seconds between frames
+    dated: bool = False  # time counts from 1970
+    shared_clock: bool = False  # time is the recording's own, or in rows that all raters share
     relative: bool = False
     session: Session | None = None  # for PAGAN's logs
     spare: Mapping[str, pd.Series] = field(default_factory=dict)  # unused columns, by row
@@ -70,8 +73,10 @@ class RawTrace:
 
     @cached_property
     def survey(self) -> Survey:
-        """For a trace of numbers, not words."""
-        return Survey(*_survey(self.time, self.value))
+        """For a trace of words, only what it says of the times holds."""
+        return Survey(
+            *_survey(self.time, self.value if self.value.dtype.kind == "f" else self.time)
+        )
 
     def place(self, sample: int | np.integer) -> str:
         if self.rows is None:
@@ -86,6 +91,20 @@ class RawTrace:
             rows=None if self.rows is None else self.rows[index],
             end=None if self.end is None else self.end[index],
         )
+
+    def since(self, zero: float) -> "RawTrace":
+        """With time counted from `zero`."""
+        digits = 6 if abs(zero) > 1e6 else 9  # A double holds a date to about 0.2 microseconds.
+        end = None if self.end is None else np.round(self.end - zero, digits)
+        return replace(self, time=np.round(self.time - zero, digits), end=end)
+
+    def without_values(self, codes: list[float]) -> "RawTrace":
+        if self.value.dtype.kind != "f":
+            return self
+        # Single precision, since a code such as -999.9 may have been stored in it.
+        with np.errstate(over="ignore"):
+            coded = np.isin(self.value.astype(np.float32), np.array(codes, np.float32))
+        return replace(self, value=np.where(coded, np.nan, self.value)) if coded.any() else self
 
     def separating_column(self, left: np.ndarray, right: np.ndarray) -> str | None:
         """The unused column that best tells these pairs of clashing samples apart, if any."""

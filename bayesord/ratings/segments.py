@@ -1,15 +1,18 @@
 """Ratings given to segments: ordered words, and one rater's overlaps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesord.errors import InputError, listed
 from bayesord.ratings.raw import RawTrace
 
 TOUCHING = 0.002  # Seconds. Annotation tools round boundaries to milliseconds.
 
-LADDERS = [
+SIGNS = ["---", "--", "-", "0", "+", "++", "+++"]
+LADDERS = [SIGNS] + [
     ladder.split(", ")
     for ladder in (
         "extremely low, very low, low, medium, med, mid, middle, moderate, neutral, high, "
@@ -22,11 +25,28 @@ LADDERS = [
 
 
 def word_key(word: str) -> str:
-    return " ".join(word.replace("_", " ").casefold().split())
+    return " ".join(str(word).replace("_", " ").replace("\u2212", "-").casefold().split())
 
 
 def is_ordered_word(word: str, declared: frozenset[str]) -> bool:
     return any(word_key(word) in known for known in (declared, *LADDERS))
+
+
+def with_dashes_settled(traces: list[RawTrace], declared: Sequence[str] | None) -> list[RawTrace]:
+    """One dimension's traces. A dash is a rating if declared or beside a plus, else a blank."""
+    worded = [trace for trace in traces if trace.value.dtype.kind != "f"]
+    words = {word for trace in worded for word in pd.unique(trace.value)}
+    dashes = {"-", "--", "---"} & words - {*map(word_key, declared or ())}
+    if not dashes or (words & {"+", "++", "+++"} and declared is None):
+        return traces
+
+    def blanked(trace: RawTrace) -> RawTrace:
+        value = np.where(np.isin(trace.value, list(dashes)), "", trace.value)
+        if words - dashes <= {"", "0"}:
+            value = np.where(value == "0", 0, np.nan)
+        return replace(trace, value=value)
+
+    return [trace if trace.value.dtype.kind == "f" else blanked(trace) for trace in traces]
 
 
 def ordered_words(traces: list[RawTrace], declared: Sequence[str] | None) -> list[str]:
@@ -37,7 +57,13 @@ def ordered_words(traces: list[RawTrace], declared: Sequence[str] | None) -> lis
     spelling = {word_key(w): str(w) for w in words[np.argsort(counts, kind="stable")] if w}
     if declared is not None:
         unknown = set(spelling) - set(map(word_key, declared))
-        found, advice = list(declared), f"is not among the categories {listed(declared)}"
+        found, advice = (
+            list(declared),
+            (
+                f"is not among the categories {listed(declared)}. If it means no rating, pass it "
+                "as missing= (--missing)"
+            ),
+        )
     else:
         ladder = min(LADDERS, key=lambda ladder: len(set(spelling) - set(ladder)))
         unknown = set(spelling) - set(ladder)
@@ -53,13 +79,22 @@ def ordered_words(traces: list[RawTrace], declared: Sequence[str] | None) -> lis
     return found
 
 
+def without_empty(trace: RawTrace, notes: list[str]) -> RawTrace:
+    assert trace.end is not None
+    if (backwards := trace.end < trace.time).any():
+        raise InputError(
+            f"{trace.place(backwards.argmax())}: the segment does not end after it starts."
+        )
+    if not (empty := np.flatnonzero(trace.end == trace.time)).size:
+        return trace
+    places = (trace.place(at).replace("\\", "/").rpartition("/")[2] for at in empty)
+    notes.append(f"Left out empty segments, which end as they start: {listed(places, 3)}.")
+    return trace.take(np.flatnonzero(trace.end > trace.time))
+
+
 def without_overlaps(trace: RawTrace) -> tuple[np.ndarray, np.ndarray]:
     """Spans and values of segments sorted by start. Overlapping ones that agree are joined."""
     assert trace.end is not None
-    if (empty := ~(trace.end > trace.time)).any():
-        raise InputError(
-            f"{trace.place(empty.argmax())}: the segment does not end after it starts."
-        )
     reach = np.maximum.accumulate(trace.end)
     reaching = np.maximum.accumulate(np.where(trace.end == reach, np.arange(len(reach)), 0))
     later = np.flatnonzero(trace.time[1:] < reach[:-1] - TOUCHING) + 1

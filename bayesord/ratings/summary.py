@@ -1,28 +1,45 @@
 """Ratings in a few lines."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from typing import TYPE_CHECKING
+import pandas as pd
 
 from bayesord.errors import listed
-
-if TYPE_CHECKING:
-    from bayesord.ratings.ratings import Ratings
+from bayesord.ratings.names import in_order
 
 
-def describe(ratings: Ratings) -> str:
-    traces = ratings.describe()
+class Summary(NamedTuple):
+    """The fields of Ratings that the lines tell of."""
+
+    step: float
+    rate: float
+    spans: object | None
+    scales: Mapping[str, tuple[float, float]]
+    categories: Mapping[str, Sequence[str]]
+    relative: bool
+    neutral: float | None
+    rests: Mapping[str, float]
+    unrated: Sequence[tuple[str, str, str]]
+    history: Sequence[str]
+    notes: Sequence[str]
+
+
+def describe(traces: pd.DataFrame, ratings: Summary) -> str:
+    """`traces` is the table from `Ratings.describe`."""
+    frames = traces["frames"].sum()
     if ratings.spans is None:
-        size = f"{len(ratings.values):,} frames at {ratings.rate:.6g} Hz"
+        size = f"{frames:,} frames at {ratings.rate:.6g} Hz"
         size += f", {traces['missing'].sum():,} of them in gaps"
     else:
-        size = f"{len(ratings.values):,} segments, median length {ratings.step:.3g} s"
+        size = f"{frames:,} segments, median length {ratings.step:.3g} s"
+    recordings, raters = in_order(traces["recording"]), in_order(traces["rater"])
     lines = [
         f"Ratings: {len(traces):,} traces, {size}",
-        f"  recordings ({len(ratings.recordings)}): {listed(ratings.recordings)}",
-        f"  raters ({len(ratings.raters)}): {listed(ratings.raters)}",
+        f"  recordings ({len(recordings)}): {listed(recordings)}",
+        f"  raters ({len(raters)}): {listed(raters)}",
     ]
-    for name in ratings.dimensions:
+    for name in in_order(traces["dimension"]):
         scale = "{:g} to {:g}".format(*ratings.scales[name])
         scale = " < ".join(ratings.categories.get(name, [scale]))
         if ratings.relative:
@@ -33,7 +50,7 @@ def describe(ratings: Ratings) -> str:
             scale += f"; the middle level is the neutral value {ratings.neutral:g}"
         lines.append(f"  {name}: {scale}")
     for title, names in (
-        ("flat", traces.loc[ratings.flat, ["recording", "rater", "dimension"]].to_numpy()),
+        ("flat", traces.loc[traces["flat"], ["recording", "rater", "dimension"]].to_numpy()),
         ("empty", ratings.unrated),
     ):
         if len(names):
