@@ -17,6 +17,7 @@ from .measures.evaluation import evaluate as evaluate
 from .measures.evaluation import evaluate_turns as evaluate_turns
 from .posterior.arrays import ModelArrays as ModelArrays
 from .posterior.distribution import HiddenMarkov as HiddenMarkov
+from .posterior.nuts import sample as sample
 from .priors import Prior as Prior
 from .priors import default_priors as default_priors
 from .ratings.lag import estimate_lag as estimate_lag

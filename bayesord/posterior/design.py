@@ -1,7 +1,7 @@
 """The arrays that the hierarchical model is built on, and a point to start from.
 
-All of them become pm.Data, so that one compiled graph serves any corpus. Arrays for each trace
-are in the order of `ModelArrays`; the others have the axes (dimension, rater, ...) unless said.
+All of them become pm.Data. Arrays for each trace are in the order of `ModelArrays`; the others
+have the axes (dimension, rater, ...) unless said.
 """
 
 from dataclasses import dataclass

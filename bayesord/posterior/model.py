@@ -73,13 +73,6 @@ class HierarchicalModel(RatingsModel):
         terms = (*self.basic_RVs, *self.deterministics, *self.potentials)
         return tuple(term.name for term in terms if term.name not in self.own_names)
 
-    @property
-    def structure(self) -> str:
-        """Models with the same structure differ only in their data."""
-        design = self.design
-        form = design.states, tuple(design.effects), design.adjust, design.shared_sd
-        return repr((*form, self.options.priors))
-
 
 def _as_data(arrays: Any, prefix: str = "") -> Any:
     """The same named tuple, with each array a pm.Data of the current model."""
