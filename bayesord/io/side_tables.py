@@ -20,14 +20,17 @@ OTHER_NAMES = {"condition": "group", "category": "group", "group": "category"}
 
 
 def read_side_table(
-    path: str | os.PathLike[str], required: Sequence[str], optional: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    others: bool = False,
 ) -> pd.DataFrame:
-    """The named columns: start and end in seconds, and the others as text."""
+    """The named columns, and with `others` all the rest: times in seconds, all else as text."""
 
     def find(header: Row) -> dict[str, str]:
         exact = {name.strip().casefold(): name for name in header}
-        others = {OTHER_NAMES[name]: exact[name] for name in OTHER_NAMES if name in exact}
-        return others | find_roles(header, {}) | exact
+        synonyms = {OTHER_NAMES[name]: exact[name] for name in OTHER_NAMES if name in exact}
+        return synonyms | find_roles(header, {}) | exact
 
     expected = Expected(
         lambda row: set(required) <= set(find(row)),
@@ -41,6 +44,9 @@ def read_side_table(
         raise InputError(f"{path} needs {expected.wanted}")
     table.require_no_overflow()
     used = {name: found[name] for name in (*required, *optional) if name in found}
+    if others:
+        rest = [name for name in table.frame if name not in (*used, *used.values())]
+        used |= {name: name for name in rest if not name.startswith("Unnamed")}
     coded = {name: distinct(table.frame[column]) for name, column in used.items()}
     texts = {name: np.array(words, object)[codes] for name, (codes, words) in coded.items()}
     result = pd.DataFrame(texts, table.frame.index, dtype=str)
@@ -49,7 +55,7 @@ def read_side_table(
         if (result[name] == "").any():
             raise InputError(f"{table.place((result[name] == '').idxmax(), used[name])} is empty.")
     table = replace(table, frame=table.frame.loc[result.index])
-    for name in {"start", "end"} & set(used):
+    for name in {"time", "start", "end"} & {*required, *optional} & set(used):
         result[name] = read_times(table, used[name], Request()).values
     return result.reset_index(drop=True)
 
