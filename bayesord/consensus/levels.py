@@ -1,0 +1,76 @@
+"""The HMM that cuts the fused rating into levels, and the chance of each level."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesord import hmm
+from bayesord.consensus.timeline import Timeline
+from bayesord.em.levels import STARTS, fit_levels
+from bayesord.hmm.chains import restep
+from bayesord.ratings import Ratings
+
+FITTED_SECONDS = 0.5  # The fused rating is smooth, so closer frames would add nothing.
+# The boundaries come from the same raters, and so stray too, by about half as far as the rating.
+WITH_BOUNDARIES = np.hypot(1, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    chain: hmm.Parameters  # one HMM, in the ratings' units
+    step: float  # the seconds of one of its steps
+    memory: float  # seconds for which the fused rating's departures from a level last
+
+    @classmethod
+    def fitted_to(
+        cls, value: np.ndarray, line: Timeline, ratings: Ratings, states: int, seed: int
+    ) -> Self:
+        traces = ratings.traces.iloc[line.first_trace].assign(
+            rater="consensus", start=line.opening, length=np.diff(line.bounds)
+        )
+        dimension = traces["dimension"].iloc[0]
+        fused = replace(ratings, traces=traces, values=value, spans=line.spans, relative=False)
+        if ratings.relative:
+            fused = replace(fused, neutral=None, rests={})
+        found = fit_levels(fused, dimension, states, STARTS, seed, FITTED_SECONDS)
+        step = found.sample.step
+        return cls(found.in_own_units(), step, float(found.memory[0] * step))
+
+    @property
+    def boundaries(self) -> np.ndarray:
+        """Halfway between levels, where two states with one SD are equally likely."""
+        return (self.chain.mean[0, 1:] + self.chain.mean[0, :-1]) / 2
+
+    @property
+    def gap(self) -> float:
+        return float(np.diff(self.chain.mean[0]).mean())
+
+    def states(self, value: np.ndarray, line: Timeline) -> np.ndarray:
+        """Each slot's state on the likeliest path; -1 where nobody rated."""
+        chain = self.chain
+        if line.spans is None:
+            chain = chain._replace(transition=restep(chain.transition, line.step / self.step))
+        # Frames whose noise is correlated over n frames each count for 1 / sqrt(n).
+        power = max(self.memory / line.step, 1) ** -0.5
+        traces = hmm.Traces.packed(value, np.diff(line.bounds))
+        state = hmm.viterbi(traces, chain.take(np.zeros(len(line.opening), int)), power)
+        state[np.isnan(value)] = -1
+        return state
+
+    def probabilities(self, value: np.ndarray, error: np.ndarray, states: int) -> np.ndarray:
+        """(rows, states): the chance that an endless panel's rating lies in each level's band."""
+        return chances(value, WITH_BOUNDARIES * error, self.boundaries[: states - 1])
+
+
+def chances(value: np.ndarray, sd: np.ndarray, boundaries: np.ndarray) -> np.ndarray:
+    """Of lying below, between and above the boundaries, with a logistic error.
+
+    Its tails are heavier than a normal's, as raters' errors are.
+    """
+    scale = np.maximum(sd, 1e-30) * (2 * np.sqrt(3) / np.pi)
+    below = np.zeros((len(boundaries) + 2, len(value)), np.float32)
+    for row, boundary in enumerate(boundaries, 1):
+        below[row] = np.tanh(((boundary - value) / scale).clip(-20, 20), dtype=np.float32)
+    below[0], below[-1] = -1, 1
+    return np.diff(below, axis=0).T / 2
