@@ -1,5 +1,7 @@
 from . import measures as measures
 from . import speech as speech
+from .consensus.choosing import keep_agreeing as keep_agreeing
+from .consensus.estimating_lag import estimate_lag as estimate_lag
 from .errors import InputError as InputError
 from .fitting import CheckWarning as CheckWarning
 from .fitting import build_model as build_model
@@ -20,9 +22,7 @@ from .posterior.distribution import HiddenMarkov as HiddenMarkov
 from .posterior.nuts import sample as sample
 from .priors import Prior as Prior
 from .priors import default_priors as default_priors
-from .ratings.lag import estimate_lag as estimate_lag
 from .ratings.raters import cronbach_alpha as cronbach_alpha
-from .ratings.raters import keep_agreeing as keep_agreeing
 from .ratings.raters import screen_raters as screen_raters
 from .ratings.ratings import Ratings as Ratings
 from .ratings.words import split_words as split_words

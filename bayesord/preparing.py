@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from bayesord.consensus.choosing import keep_agreeing
+from bayesord.consensus.estimating_lag import estimate_lag
 from bayesord.errors import InputError
 from bayesord.ratings import Ratings
-from bayesord.ratings.lag import estimate_lag
-from bayesord.ratings.raters import keep_agreeing
 from bayesord.ratings.steps import Step
 
 WORDING = {
@@ -65,8 +65,6 @@ def _lags(ratings: Ratings, fitted: dict[str, float]) -> dict[str, float]:
     lags = pd.Series(fitted, dtype=float).reindex(ratings.raters)
     if lags.isna().any():
         between = estimate_lag(ratings)
-        usual = (
-            (lags - between).median() if lags.notna().any() else pd.Series(fitted or [0]).median()
-        )
-        lags = lags.fillna(between + usual)
+        known = (lags - between).dropna() if lags.notna().any() else pd.Series(fitted or [0])
+        lags = lags.fillna(between + known.median())
     return lags.to_dict()

@@ -90,8 +90,8 @@ def cronbach_alpha(ratings: Ratings) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["recording", "dimension", "raters", "alpha", "reason"])
 
 
-def keep_agreeing(ratings: Ratings, count: int = 4) -> Ratings:
-    """For each recording and dimension, the `count` raters with the highest Cronbach's alpha."""
+def most_agreeing(ratings: Ratings, count: int) -> np.ndarray:
+    """The traces of each recording and dimension's `count` raters with the highest alpha."""
     if count < 2:
         raise InputError(f"Agreement needs at least 2 raters, not {count}.")
     kept = []
@@ -105,7 +105,7 @@ def keep_agreeing(ratings: Ratings, count: int = 4) -> Ratings:
             pairs = _pairs(values[chosen], weights, np.arange(len(chosen)))
             chosen = chosen[_best_subset(pairs, count)]
         kept.append(panel.traces[chosen])
-    return ratings.take(np.concatenate(kept), f"kept the {count} most agreeing raters")
+    return np.concatenate(kept)
 
 
 @cache
