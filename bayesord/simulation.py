@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord import hmm
-from bayesord.errors import require_positive
+from bayesord.errors import InputError, require_positive
 from bayesord.hmm.chains import normalised, restep, stationary
 from bayesord.io import read_ratings
 from bayesord.limits import require_room
@@ -45,6 +45,8 @@ def simulate(
     sizes = {"recordings": recordings, "raters": raters, "seconds": seconds, "rate": rate}
     for name, number in (sizes | {"stay": stay, "states - 1": states - 1}).items():
         require_positive(name, number)
+    if seed < 0:
+        raise InputError(f"The seed must be a whole number from 0, not {seed}.")
     rng = np.random.default_rng(seed)
     frames = max(round(seconds * rate), 1)
     require_room(frames * recordings * raters * len(dimensions))

@@ -20,6 +20,7 @@ from bayesord.ratings.steps import Step
 
 KEYS = ["recording", "rater", "dimension"]
 UNGROUPED = "(no group)"
+LONGEST_TIME = 1e9  # Seconds. Times are kept to nanoseconds, so none may be much larger.
 
 
 def _any_rated(values: np.ndarray) -> bool:
@@ -282,6 +283,8 @@ class Ratings:
         """Onto a grid of `rate` hertz: means when slower, the nearest frame when faster."""
         self._require_grid("resampled")
         require_positive("The rate", rate)
+        if rate * LONGEST_TIME < 1:
+            raise InputError(f"A rate of {rate:g} Hz is too low to give any frames.")
         require_room(len(self.values) * self.step * rate)
         starts, values = zip(
             *(
@@ -317,15 +320,13 @@ class Ratings:
             for rater in sorted(set(lags) - set(self.raters)):
                 require_choice("rater", rater, self.raters)
             least, most = min(lags.values(), default=0), max(lags.values(), default=0)
-            step, did = (
-                Step("shift", lags),
-                f"shifted by each rater's lag ({least:g} to {most:g} s)",
-            )
+            step = Step("shift", lags)
+            did = f"shifted by each rater's lag ({least:g} to {most:g} s)"
         else:
             lags = dict.fromkeys(self.raters, float(lag))
             step, did = Step("shift", float(lag)), f"shifted by a lag of {lag:g} s"
-        if not np.isfinite(list(lags.values())).all():
-            raise InputError("A lag must be a number of seconds.")
+        if not all(abs(seconds) < LONGEST_TIME for seconds in lags.values()):
+            raise InputError("A lag must be a number of seconds, shorter than the recordings.")
         return self._excerpted(cutting.shifted(self.traces, self.step, lags), did).after(step)
 
     def cut(self, turns: pd.DataFrame | float) -> "Ratings":
@@ -353,11 +354,16 @@ class Ratings:
         """These Ratings, with one more step on record."""
         return replace(self, preparation=(*self.preparation, step))
 
-    def windows(self, spans: pd.DataFrame | float) -> pd.DataFrame:
-        """A checked table of `recording, start, end`; a number gives windows of that length."""
-        if isinstance(spans, pd.DataFrame):
-            return windows.checked(spans, self.extents())
-        return windows.fixed(self.extents(), spans)
+    def windows(self, spans: pd.DataFrame | float, hop: float | None = None) -> pd.DataFrame:
+        """A checked table of `recording, start, end`.
+
+        A number gives windows of that length that start `hop` seconds apart, or else end to end.
+        """
+        if not isinstance(spans, pd.DataFrame):
+            return windows.fixed(self.extents(), spans, hop)
+        if hop is not None:
+            raise InputError("A hop goes with a window's length, not with a table of windows.")
+        return windows.checked(spans, self.extents())
 
     def extents(self) -> pd.DataFrame:
         """When each recording's ratings start and end."""

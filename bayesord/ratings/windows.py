@@ -53,56 +53,73 @@ def resampled(
     return round(first * new_step, 9), window_means(values, low, high)
 
 
-def fixed(extents: pd.DataFrame, seconds: float) -> pd.DataFrame:
-    """Windows at multiples of `seconds` that cover each recording's extent."""
+def fixed(extents: pd.DataFrame, seconds: float, hop: float | None = None) -> pd.DataFrame:
+    """Windows that start at multiples of `hop` and cover each recording, within its ends."""
     require_positive("The window", seconds)
-    first = np.floor(extents["start"].to_numpy() / seconds + 1e-9)
-    counts = np.ceil(extents["end"].to_numpy() / seconds - 1e-9) - first
-    if counts.sum() > MOST_WINDOWS:
-        raise InputError(f"Windows of {seconds:g} s would number over {MOST_WINDOWS:,}.")
+    require_positive("The hop", hop := seconds if hop is None else hop)
+    start, end = extents["start"].to_numpy(), extents["end"].to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        first = np.floor(start / hop + 1e-9)
+        first += first * hop + seconds <= start + 1e-9
+        last = np.maximum(np.ceil((end - seconds) / hop - 1e-9), first)
+        counts = np.minimum(last + 1, np.maximum(np.ceil(end / hop - 1e-9), first)) - first
+    if not counts.sum() <= MOST_WINDOWS:
+        raise InputError(f"Windows every {hop:g} s would number over {MOST_WINDOWS:,}.")
     row = np.repeat(np.arange(len(counts)), counts.astype(int))
-    index = first[row] + positions(counts.astype(int))
+    opens = (first[row] + positions(counts.astype(int))) * hop
     return pd.DataFrame(
         {
             "recording": extents["recording"].to_numpy()[row],
-            "start": np.round(index * seconds, 9),
-            "end": np.round((index + 1) * seconds, 9),
+            "start": np.round(np.maximum(opens, start[row]), 9),
+            "end": np.round(np.minimum(opens + seconds, end[row]), 9),
         }
     )
 
 
-def checked(spans: pd.DataFrame, extents: pd.DataFrame) -> pd.DataFrame:
-    """The user's own windows, less those of recordings that are not here."""
-    recordings = extents["recording"].tolist()
-    if "recording" not in spans and len(recordings) == 1:
-        spans = spans.assign(recording=recordings[0])
-    if lacking := [name for name in ("recording", "start", "end") if name not in spans]:
-        raise InputError(f"The table of segments lacks these columns: {listed(lacking)}.")
+def _in_seconds(table: pd.DataFrame, columns: list[str], recordings: list[str]) -> pd.DataFrame:
+    """The user's table with its recordings as text, and these columns as numbers."""
+    if "recording" not in table and len(recordings) == 1:
+        table = table.assign(recording=recordings[0])
+    if lacking := [name for name in ("recording", *columns) if name not in table]:
+        raise InputError(f"The table of times lacks these columns: {listed(lacking)}.")
     times = {
         name: times.dt.total_seconds()
         if times.dtype.kind == "m"
-        else pd.to_numeric(times, errors="coerce")
-        for name, times in spans[["start", "end"]].items()
+        else pd.to_numeric(times, errors="coerce").astype(float)
+        for name, times in table[columns].items()
     }
-    spans = spans.assign(recording=spans["recording"].astype(str), **times).reset_index(drop=True)
-    if (backwards := ~(spans["end"] > spans["start"])).any():
+    table = table.assign(recording=table["recording"].astype(str), **times).reset_index(drop=True)
+    known = table["recording"].isin(recordings)
+    # A table may cover a larger corpus. But spare names beside uncovered recordings are typos.
+    if not known.all() and (uncovered := set(recordings) - set(table["recording"])):
+        raise InputError(
+            "The table names recordings that were not rated "
+            f"({listed(table['recording'][~known].unique())}), "
+            f"while these have no row: {listed(sorted(uncovered))}. Correct or remove those names."
+        )
+    return table
+
+
+def checked(spans: pd.DataFrame, extents: pd.DataFrame) -> pd.DataFrame:
+    """The user's own windows, row for row."""
+    spans = _in_seconds(spans, ["start", "end"], extents["recording"].tolist())
+    if (backwards := ~(np.isfinite(length := spans["end"] - spans["start"]) & (length > 0))).any():
         row = backwards.idxmax() + 1
         raise InputError(f"Segment {row} needs a start and a later end, both in seconds.")
-    known, uncovered = (
-        spans["recording"].isin(recordings),
-        set(recordings) - set(spans["recording"]),
-    )
-    # A table may cover a larger corpus. But spare names beside uncovered recordings are typos.
-    if uncovered and not known.all():
-        raise InputError(
-            "The segments name recordings that were not rated "
-            f"({listed(spans['recording'][~known].unique())}), "
-            f"while these have none: {listed(sorted(uncovered))}. Correct or remove those names."
-        )
-    if (spans["end"] - spans["start"])[known].median() > max(
-        10 * (extents["end"] - extents["start"]).max(), 250
-    ):
+    if length.median() > max(10 * (extents["end"] - extents["start"]).max(), 250):
         raise InputError(
             "The segments last far longer than the recordings. Their times must be in seconds."
         )
-    return spans[known].reset_index(drop=True)
+    return spans
+
+
+def checked_times(table: pd.DataFrame, extents: pd.DataFrame) -> pd.DataFrame:
+    """The user's own moments, row for row."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"at= takes a table of recording and time, not {type(table).__name__}.")
+    table = _in_seconds(table, ["time"], extents["recording"].tolist())
+    if (lacking := ~np.isfinite(table["time"])).any():
+        raise InputError(f"Row {lacking.idxmax() + 1} needs a time in seconds.")
+    if table["time"].median() > max(10 * extents["end"].max(), 250):
+        raise InputError("The times lie far past the recordings' ends. They must be in seconds.")
+    return table
