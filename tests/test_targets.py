@@ -7,20 +7,26 @@ from scipy.stats import entropy
 import bayesord as bo
 
 P = ["p_low", "p_medium", "p_high"]
+SHARES = ["share_low", "share_medium", "share_high"]
 
 
 @each_method
-def test_consensus_is_the_mean_over_raters(method, fits):
+def test_shares_are_the_mean_over_raters(method, fits):
     labels, found = fits[method].labels(), fits[method].consensus()
     by_time = labels.assign(own=entropy(labels[P], base=2, axis=1)).groupby(
         ["dimension", "recording", "time"]
     )
     soft = by_time[P].mean()
-    np.testing.assert_allclose(found[P], soft, atol=1e-6)
+    np.testing.assert_allclose(found[SHARES], soft, atol=1e-6)
     np.testing.assert_allclose(found["uncertainty"], by_time["own"].mean(), atol=1e-4)
     np.testing.assert_allclose(
         found["disagreement"] + found["uncertainty"], entropy(soft, base=2, axis=1), atol=1e-4
     )
+
+
+def test_the_papers_consensus_is_a_vote(fits):
+    found = fits["paper"].consensus()
+    np.testing.assert_array_equal(found[P], soft := found[SHARES])
     clear = (abs(soft.cumsum(axis=1) - 0.5) > 0.02).all(axis=1).to_numpy()
     np.testing.assert_array_equal(
         found["state"][clear], (soft.cumsum(axis=1) < 0.5).sum(axis=1)[clear]
@@ -44,7 +50,9 @@ def test_raters_own_boundaries_and_gaps(segments):
         [8, 9],
     ]
     window = segments.labels(pd.DataFrame({"start": [1, 6], "end": [5, 7]}))
-    np.testing.assert_allclose(window[P], [[0.75, 0.25, 0], [0, 0, 1]])
+    gap = [np.nan] * 3
+    np.testing.assert_allclose(window[P], [[0.75, 0.25, 0], gap, [0, 0, 1], gap])
+    assert window["state"].tolist() == [0, -1, 2, -1]
 
 
 @each_method
@@ -57,7 +65,7 @@ def test_windows_and_runs(method, fits):
         atol=1e-5,
     )
     np.testing.assert_allclose(
-        fit.consensus(7)[P],
+        fit.consensus(7)[SHARES],
         labels.groupby(["dimension", "recording", "start"])[P].mean(),
         atol=1e-5,
     )
@@ -68,9 +76,8 @@ def test_windows_and_runs(method, fits):
     )
 
 
-@each_method
-def test_pairs_match_a_literal_count(method, fits):
-    fit = fits[method]
+def test_voted_pairs_match_a_literal_count(fits):
+    fit = fits["paper"]
     labels = fit.labels().assign(start=lambda table: table["time"] // 10 * 10)
     level = labels.groupby(["dimension", "recording", "start", "rater"])["state"].mean().unstack()
     pairs = fit.pairs(10, within=20)
@@ -84,8 +91,5 @@ def test_pairs_match_a_literal_count(method, fits):
             "same": (abs(rise) < 0.5).mean(),
         }
         assert pair.support == pytest.approx(shares[pair.direction])
-        assert method == "posterior" or pair.p_up == pytest.approx(shares["up"])
+        assert pair.p_up == pytest.approx(shares["up"])
     np.testing.assert_allclose(pairs[["p_down", "p_same", "p_up"]].sum(axis=1), 1)
-    assert (method == "posterior") == (
-        abs(pairs["p_up"] * 3 - (pairs["p_up"] * 3).round()) > 1e-6
-    ).any()

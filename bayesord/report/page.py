@@ -53,7 +53,7 @@ def _measured_part(fit: Fit) -> Fit:
 
 def _contents(fit: Fit) -> dict[str, Any]:
     ratings, part, packed = fit.ratings, _measured_part(fit), viewer.packed(fit)
-    evaluation, pairs = evaluate(part, groups={}), group_pairs(fit)
+    evaluation, pairs = evaluate(part, groups={}, panels=0), group_pairs(fit)
     dimensions = ratings.dimensions[:MOST_DIMENSIONS]
 
     def for_each_dimension(plot: Any, source: Any) -> list[str]:
@@ -108,7 +108,7 @@ def _contents(fit: Fit) -> dict[str, Any]:
             f"{counted(len(ratings.recordings), 'recording')} and "
             f"{counted(len(ratings.raters), 'rater')}, converted by {fit.model.description}."
         ),
-        "verdict": sentences.verdict(fit, evaluation["agreement_statistics"]),
+        "verdict": sentences.verdict(fit),
         "rater_notes": sentences.rater_notes(fit),
         "group_notes": sentences.group_notes(
             fit, [fit.compare(*pair) for pair in pairs[:MOST_COMPARISONS]]

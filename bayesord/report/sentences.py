@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 
-import pandas as pd
-
 from bayesord.errors import listed
 from bayesord.ratings.raters import screen_raters
+from bayesord.results import panel
 from bayesord.results.comparisons import Comparison
 from bayesord.results.fit import Fit
 from bayesord.results.summary import counted
@@ -16,32 +15,17 @@ RATER_FAULTS = {
     "rival_mode": "another set of levels fits nearly as well",
     "rater_apart": "levels sit apart from the others'",
 }
-USUAL_ALPHA = 0.667  # Krippendorff's lowest value for tentative conclusions.
 CITATION = (
     "J. Wu, T. Dang, V. Sethu and E. Ambikairajah, \u201cFrom Interval to Ordinal: A HMM based "
     "Approach for Emotion Label Conversion\u201d"
 )
 
 
-def verdict(fit: Fit, statistics: pd.DataFrame) -> tuple[str, str, list[str]]:
+def verdict(fit: Fit) -> tuple[str, str, list[str]]:
     """Whether the labels can be used: a tone, a headline and its reasons."""
     failed = fit.checks().query("not passed")
-    alphas = statistics.query("of == 'labels' and statistic == 'ordinal alpha'")
-    reasons = []
-    for row in alphas.itertuples():
-        if row.reason:
-            reasons.append(f"Agreement on {row.dimension} is undefined: {row.reason}.")
-        else:
-            degree = (
-                "well"
-                if row.value >= 0.8
-                else "fairly well"
-                if row.value >= USUAL_ALPHA
-                else "weakly"
-            )
-            reasons.append(
-                f"Raters agree {degree} on {row.dimension} (ordinal alpha {row.value:.2f})."
-            )
+    reliability = fit.reliability()
+    reasons = [panel.reliability_sentence(row) for row in reliability.itertuples()]
     general = failed[failed["raters"].map(len) == 0]
     reasons += [f"{check.message} {check.advice}" for check in general.itertuples()]
     reasons += fit.model.caveats
@@ -49,8 +33,13 @@ def verdict(fit: Fit, statistics: pd.DataFrame) -> tuple[str, str, list[str]]:
         return "stop", "Not yet: the sampler has not converged.", reasons
     if fit.ratings.flat.all():
         return "stop", "No: every trace is flat.", reasons
-    if (alphas["value"] < USUAL_ALPHA).any():
-        return "care", "With care: raters often disagree, so train on the soft labels.", reasons
+    verdicts = set(reliability["verdict"])
+    if "no" in verdicts:
+        return "stop", "No: another panel would give quite different labels.", reasons
+    if "with care" in verdicts:
+        return "care", "With care: the consensus is unsure, so train on its probabilities.", reasons
+    if "unknown" in verdicts:
+        return "care", "With care: it takes two raters to know how reliable labels are.", reasons
     if len(failed):
         return "care", f"Yes, with {counted(len(failed), 'check')} to look at.", reasons
     return "go", "Yes: every check passed.", reasons

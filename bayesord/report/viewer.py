@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesord.report.plots.style import colours
-from bayesord.results import targets
+from bayesord.report.plots.traces import consensus_on
 from bayesord.results.fit import Fit
 
 MOST_BYTES = 10_000_000  # Before compression.
@@ -23,11 +23,8 @@ def packed(fit: Fit) -> dict[str, Any]:
         size += sum(8 * len(panel.time) for panel in panels)
     stride = -(-size // MOST_BYTES)
     panels = [panel.thinned(stride) for panel in panels]
-    pooled = targets.consensus(fit, panels)
-    most_bits = np.log2(fit.states)
-    pooled_bytes = np.rint(
-        np.column_stack([pooled["disagreement"] / most_bits * 254, pooled["state"]])
-    )
+    pooled = consensus_on(fit, panels)
+    pooled["bits"] = pooled["disagreement"] / np.log2(fit.states) * 254
     levels = fit.model.estimates.for_traces(ratings).mean
     rater = ratings.codes("rater")
 
@@ -44,8 +41,10 @@ def packed(fit: Fit) -> dict[str, Any]:
         )
         block[1:][rated] = np.rint(cells[rated])
         heard = rated.any(0)
-        block[0, heard, :2] = pooled_bytes[done : (done := done + int(heard.sum()))]
-        block[0, heard, 2:] = np.rint(254 * probabilities.sum(0)[heard] / rated.sum(0)[heard, None])
+        own_rows = pooled[done : (done := done + len(heard))][heard]
+        block[0, heard, :2] = np.rint(own_rows[["bits", "state"]].to_numpy())
+        chances = own_rows[[f"p_{name}" for name in fit.names[panel.dimension]]].to_numpy()
+        block[0, heard, 2:] = np.rint(254 * np.pad(chances, [(0, 0), (0, fit.states - states)]))
         entry = {
             "recording": panel.recording,
             "dimension": panel.dimension,

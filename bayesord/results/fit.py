@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesord.consensus.agreement import GOOD
 from bayesord.fitted import checks
 from bayesord.limits import require_room
 from bayesord.ratings import Ratings
 from bayesord.results import (
+    changes,
     comparisons,
     label_files,
+    panel,
     replicates,
     storage,
     summary,
@@ -28,6 +31,7 @@ from bayesord.results.labelled import Labelled
 from bayesord.results.training import in_terms_of
 from bayesord.results.windowed import Windows
 
+CHANGE_SECONDS = 3.0  # Long enough for raters with different lags all to have moved.
 PAIR_SECONDS = 5.0  # About an utterance, and longer than raters' usual lag.
 
 
@@ -48,13 +52,14 @@ class Fit(Labelled):
         """Everything in the fit. ArviZ takes a posterior's tree as it is."""
         return storage.to_tree(self)
 
-    def labels(self, windows: Windows | None = None) -> pd.DataFrame:
+    def labels(self, windows: Windows | None = None, hop: float | None = None) -> pd.DataFrame:
         """Each rater's label and probabilities for each rated frame or segment.
 
-        `windows`, a length in seconds or a table of `recording, start, end`, gives them for
-        those stretches instead.
+        `windows` and `hop` give them for stretches of time instead, as in `consensus`.
         """
-        return tables.labels(self) if windows is None else windowed.labels(self, windows)
+        if windows is None and hop is None:
+            return tables.labels(self)
+        return windowed.labels(self, windowed.asked(self.ratings, windows, hop))
 
     def entropy(self) -> pd.Series:
         """How unsure each row of `labels()` is, in bits."""
@@ -85,13 +90,53 @@ class Fit(Labelled):
         """For each trace, what was done and why EM stopped."""
         return tables.status(self)
 
-    def consensus(self, windows: Windows | None = None) -> pd.DataFrame:
-        """One soft and one hard label over raters, for each frame or each of `windows`.
+    def consensus(
+        self,
+        windows: Windows | None = None,
+        hop: float | None = None,
+        at: pd.DataFrame | None = None,
+    ) -> pd.DataFrame:
+        """What an endless panel of such raters would say, for each rated frame or segment.
 
-        The soft label is the mean of the raters' probabilities, and the hard one its median.
-        Its `entropy` is the sum of raters' `disagreement` and their own `uncertainty`, in bits.
+        `value` and `sd` are its rating and that rating's error, `label` is the rating's level,
+        and `p_<name>` is the chance of each label. `share_<name>` is how these raters' own labels
+        divide; its `entropy` is their `disagreement` plus their own `uncertainty`, in bits.
+
+        Args:
+            windows: a length in seconds, or a table of `recording, start, end`.
+            hop: the seconds between the starts of windows of one length.
+            at: a table of `recording, time`.
+
+        Each dimension gets one row for each window or time, in the order given. One that nobody
+        rated has `raters` 0, `state` -1 and no label.
         """
-        return targets.consensus(self) if windows is None else windowed.consensus(self, windows)
+        if windows is None and hop is None and at is None:
+            return targets.consensus(self)
+        return windowed.consensus(self, windowed.asked(self.ratings, windows, hop, at))
+
+    def reliability(self, target: float = GOOD, prob: float = 0.9) -> pd.DataFrame:
+        """How well a second panel of this size would correlate with each dimension's consensus.
+
+        `needed` is the number of raters that would reach the reliability `target`.
+        """
+        return panel.reliability(self, target, prob)
+
+    def raters(self, best: int = 4) -> pd.DataFrame:
+        """Each rater's weight in the consensus, agreement with the rest, and lag in seconds.
+
+        `advice` is keep, flat, reversed, noisy or late, and `hire` marks the `best` few.
+        """
+        return panel.raters(self, best)
+
+    def changes(
+        self, over: float = CHANGE_SECONDS, hop: float | None = None, margin: float | None = None
+    ) -> pd.DataFrame:
+        """Whether the fused rating goes up, goes down or stays the same within `over` seconds.
+
+        Stretches start `hop` seconds apart, or else end to end. A change counts from `margin`
+        times the gap between levels, by default a tenth.
+        """
+        return changes.changes(self, over, hop, margin)
 
     def runs(self, consensus: bool = False) -> pd.DataFrame:
         """Unbroken stretches of one label, as `start, end, label`."""
@@ -101,16 +146,19 @@ class Fit(Labelled):
         self,
         windows: Windows = PAIR_SECONDS,
         within: float = 30.0,
-        margin: float = 0.5,
+        margin: float | None = None,
         draws: int = 100,
         seed: int = 0,
     ) -> pd.DataFrame:
         """Relative labels for windows of one recording that start at most `within` seconds apart.
 
-        A rater says `up` if their mean state in the second window is higher by at least
-        `margin`. For a posterior the probabilities come from `draws` joint state paths.
+        It is `up` if the fused rating is higher in the second by `margin` times the gap between
+        levels, by default a tenth. `support` is the share of raters whose own rating agrees.
+
+        Where the consensus is a vote, each rater's mean state must rise by `margin`, by default a
+        half, and a posterior's probabilities come from `draws` joint state paths.
         """
-        return windowed.pairs(self, windows, within, margin, draws, seed)
+        return changes.pairs(self, windows, within, margin, draws, seed)
 
     def compare(
         self,
@@ -166,7 +214,7 @@ class Fit(Labelled):
         names = {name: self.training.names[name] for name in ratings.dimensions}
         earlier = self.ratings if self.has_ratings else None
         fitted, labelling = self.fitted.predict(ratings, names, earlier)
-        return replace(self, fitted=fitted, labelling=labelling)
+        return self.relabelled(fitted, labelling)
 
     def write_labels(self, path: str | os.PathLike[str], consensus: bool = False) -> None:
         """Write labels, or the consensus, by the path's suffix: .csv, .parquet, .eaf or .TextGrid.

@@ -4,8 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-import numpy as np
-
 from bayesord.errors import require_choice
 from bayesord.io import tier_writing
 from bayesord.io.writing import staged, write_pieces
@@ -30,16 +28,8 @@ def write_labels(fit: Labelled, path: str | os.PathLike[str], consensus: bool) -
             if len(fit.ratings.recordings) == 1:
                 shutil.move(next((folder / path.stem).iterdir()), folder / path.name)
         elif consensus:
-            panels = list(fit.ratings.panels())
-            sizes = np.cumsum([panel.frame.size for panel in panels])
-            batches = np.split(
-                np.arange(len(panels)), np.flatnonzero(np.diff(sizes // (2 * PIECE))) + 1
-            )
-            write_pieces(
-                lambda rows: targets.consensus(fit, [panels[r] for r in rows]),
-                batches,
-                folder / path.name,
-            )
+            pieces = targets.pieces(fit, targets.SLOTS_AT_ONCE)
+            write_pieces(lambda piece: targets.piece_table(fit, piece), pieces, folder / path.name)
         else:
             starts = range(0, len(fit.state), PIECE)
             write_pieces(

@@ -1,17 +1,20 @@
 """What a fit holds. The modules that make its tables take this; `Fit` adds the user's methods."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from bayesord.consensus.track import ConsensusModel, Track
 from bayesord.errors import InputError
 from bayesord.fitted.labelling import Labelling, Names
 from bayesord.fitted.model import FittedModel
+from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.results.training import Training
+from bayesord.threads import in_threads
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,6 +24,9 @@ class Labelled:
     labelling: Labelling | None  # None after save(ratings=False)
     versions: dict[str, str]  # of the software that fitted it
     origin: tuple[Path, ...] = ()  # the file that it was loaded from
+    # The consensus as far as it was loaded, or fitted to other ratings. `tracks` does the rest.
+    given_models: dict[str, ConsensusModel] = field(default_factory=dict)
+    given_tracks: dict[str, Track] = field(default_factory=dict)
 
     @property
     def has_ratings(self) -> bool:
@@ -73,7 +79,40 @@ class Labelled:
         """The model's time step in seconds; for segment ratings, the median segment."""
         return self.fitted.step
 
+    @cached_property
+    def tracks(self) -> dict[str, Track]:
+        """Each dimension's consensus, made when it is first needed."""
+        ratings, seed = self.ratings, self.fitted.settings().get("seed", 0)
+
+        def track(name: str) -> Track:
+            known = self.given_models.get(name)
+            return self.given_tracks.get(name) or Track.of(ratings, name, self.states, seed, known)
+
+        with progress("Fusing the raters"):
+            return dict(zip(ratings.dimensions, in_threads(track, ratings.dimensions), strict=True))
+
+    @property
+    def consensus_models(self) -> dict[str, ConsensusModel]:
+        """For every dimension that the fit has met."""
+        tracks = self.tracks if self.has_ratings else {}
+        return self.given_models | {name: track.model for name, track in tracks.items()}
+
+    def votes(self, dimension: str) -> bool:
+        """Whether the consensus's label is the raters' vote, rather than the fused rating's level.
+
+        It is where labels mean something else in each trace, or are words with no distances.
+        """
+        words = self.ratings.categories.get(dimension, ())
+        return self.method == "paper" or not all(w.lstrip("-").isdigit() for w in words)
+
     def of_traces(self, kept: np.ndarray) -> Self:
         """Only the traces for which `kept` is true, with their labels as they are."""
         fitted = self.fitted.of_traces(self.ratings, kept)
-        return replace(self, fitted=fitted, labelling=self.labelled.of_traces(kept))
+        return self.relabelled(fitted, self.labelled.of_traces(kept))
+
+    def relabelled(self, fitted: FittedModel, labelling: Labelling | None) -> Self:
+        """With other ratings or none, whose consensus takes this one's weights and levels."""
+        models = self.consensus_models
+        return replace(
+            self, fitted=fitted, labelling=labelling, given_models=models, given_tracks={}
+        )

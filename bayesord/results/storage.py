@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesord import dims
+from bayesord.consensus import saving
 from bayesord.errors import InputError
 from bayesord.fitted.custom import CustomPosterior
 from bayesord.fitted.em import EMModel
@@ -65,6 +66,7 @@ def to_tree(fit: Labelled) -> xr.DataTree:
         header["ratings"] = _as_json(labelling.ratings)
         header["labels"] = {"rule": labelling.rule, "predicted": labelling.predicted}
         datasets = _labelling_datasets(labelling) | datasets
+    datasets |= saving.to_datasets(fit.consensus_models, fit.tracks if fit.has_ratings else {})
     root = xr.Dataset(attrs={"bayesord": json.dumps(header, default=lambda number: number.item())})
     return xr.DataTree.from_dict({"/": root} | datasets)
 
@@ -107,12 +109,8 @@ def save(fit: Labelled, path: str | os.PathLike[str], with_ratings: bool) -> Non
     path, protected = Path(path), fit.ratings.files if fit.has_ratings else ()
     if fit.has_ratings and not with_ratings:
         protected += fit.origin  # It may hold the only copy of the ratings.
-        fit = replace(
-            fit,
-            fitted=fit.fitted.for_sharing(),
-            training=fit.training.for_sharing(),
-            labelling=None,
-        )
+        fit = fit.relabelled(fit.fitted.for_sharing(), None)
+        fit = replace(fit, training=fit.training.for_sharing())
     with staged(path.parent, protected) as folder:
         write_netcdf(to_tree(fit), folder / path.name)
 
@@ -135,10 +133,14 @@ def read[Result: Labelled](path: str | os.PathLike[str], result: type[Result]) -
         if header["format"] == 1:
             header, datasets = from_format_1(header, datasets)
         model, training = MODELS[header["model"]], Training(**_from_json(header["training"]))
+        labelling = _labelling(header, datasets, training) if "labels" in header else None
+        models, tracks = saving.from_datasets(datasets, labelling.ratings if labelling else None)
         return result(
             fitted=model(**model.saved_fields(datasets, header["settings"])),
             training=training,
-            labelling=_labelling(header, datasets, training) if "labels" in header else None,
+            labelling=labelling,
+            given_models=models,
+            given_tracks=tracks,
             versions=header["versions"],
             origin=(path.resolve(),),
         )

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from bayesord.results import tables
+from bayesord.results import panel, tables
 from bayesord.results.labelled import Labelled
 
 
@@ -36,6 +36,14 @@ def _levels(fit: Labelled, dimension: str) -> str:
     return f"{dimension}: {', '.join(each)}"
 
 
+def _consensus(fit: Labelled) -> list[str]:
+    lines = ["consensus:"]
+    for row in panel.reliability(fit).itertuples():
+        lines.append(f"  {panel.reliability_sentence(row)}")
+        lines += [f"    {note}" for note in panel.rater_sentences(fit, row.dimension)]
+    return lines
+
+
 def describe(fit: Labelled, checks: pd.DataFrame) -> str:
     lines = [f"Fit by {fit.model.description}", f"  {_contents(fit)}"]
     lines += [f"  {_levels(fit, dimension)}" for dimension in fit.names]
@@ -43,6 +51,7 @@ def describe(fit: Labelled, checks: pd.DataFrame) -> str:
     if fit.has_ratings:
         statuses = Counter(tables.status(fit)["status"]).most_common()
         lines += [f"  {counted(count, 'trace')}: {status}" for status, count in statuses]
+        lines += [f"  {line}" for line in _consensus(fit)]
     lines.append(f"  {checks['passed'].sum()} of {len(checks)} checks passed")
     lines += [
         f"  FAILED {c.check}: {c.message} {c.advice}" for c in checks.itertuples() if not c.passed

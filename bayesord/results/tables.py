@@ -23,7 +23,10 @@ def entropy(probabilities: np.ndarray) -> np.ndarray:
 def label_columns(
     fit: Labelled, dimension: np.ndarray, state: np.ndarray, probabilities: np.ndarray
 ) -> dict[str, Any]:
-    """`state`, `label` and a `p_` column for each label, given each row's dimension code."""
+    """`state`, `label` and a `p_` column for each label, given each row's dimension code.
+
+    A state of -1 has no label.
+    """
     own = [fit.names[name] for name in fit.ratings.dimensions]
     every = list(dict.fromkeys(name for names in own for name in names))
     if all(names == every for names in own):
@@ -32,8 +35,9 @@ def label_columns(
         codes, spread = np.empty_like(state), np.zeros((len(every), len(state)), np.float32)
         for code, names in enumerate(own):
             rows, position = np.flatnonzero(dimension == code), np.array([*map(every.index, names)])
-            codes[rows] = position[state[rows]]
+            codes[rows] = np.append(position, -1)[state[rows]]
             spread[position[:, None], rows] = probabilities[rows, : len(names)].T
+        spread[:, state < 0] = np.nan
     label = pd.Categorical.from_codes(codes, every, ordered=True, validate=False)
     return {"state": state.copy(), "label": label} | {
         f"p_{n}": p for n, p in zip(every, spread, strict=False)

@@ -1,16 +1,18 @@
-"""One target over raters for each frame, and runs of one label."""
+"""The consensus of each frame as a table, and runs of one label."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesord.consensus.track import Track
+from bayesord.hmm.jit import kernel
 from bayesord.ratings import KEYS
-from bayesord.ratings.panel import Panel
 from bayesord.results.labelled import Labelled
 from bayesord.results.tables import entropy, label_columns
+from bayesord.threads import in_threads
 
+SLOTS_AT_ONCE = 100_000  # Few enough to stay in the processor's cache.
 TIE = 0.01  # A split this close to even is a tie between raters.
 
 
@@ -26,58 +28,114 @@ def median_state(probabilities: np.ndarray) -> np.ndarray:
     return (lower + upper + (lower + upper < probabilities.shape[1] - 1)) // 2
 
 
-def pooled_columns(
-    fit: Labelled,
-    dimension: np.ndarray,
-    total: np.ndarray,
-    own_entropy: np.ndarray,
-    raters: np.ndarray,
-) -> dict[str, Any]:
-    """The consensus, from sums over raters of their probabilities and entropies."""
-    soft = (total / raters[:, None]).astype(np.float32)
-    whole, uncertainty = entropy(soft), (own_entropy / raters).astype(np.float32)
-    state = np.empty(len(soft), np.int8)
-    for code, name in enumerate(fit.ratings.dimensions):
-        state[dimension == code] = median_state(soft[dimension == code, : len(fit.names[name])])
-    return label_columns(fit, dimension, state, soft) | {
-        "expected": soft @ np.arange(soft.shape[1], dtype=np.float32),
-        "raters": raters,
-        "entropy": whole,
-        "disagreement": np.maximum(whole - uncertainty, 0),
-        "uncertainty": uncertainty,
-    }
+class Votes(NamedTuple):
+    """Sums over the raters of each row."""
+
+    probabilities: np.ndarray  # (rows, states)
+    entropy: np.ndarray
+    raters: np.ndarray
 
 
-def consensus(
-    fit: Labelled, panels: Sequence[Panel] | None = None, spans: bool = False
-) -> pd.DataFrame:
-    parts, first_traces = [], []
-    for panel in fit.ratings.panels() if panels is None else panels:
-        rated = panel.frame >= 0
-        probabilities = fit.probabilities.take(panel.frame, axis=0)
-        probabilities[~rated] = 0
-        sums = (
-            panel.time,
-            panel.end,
-            probabilities.sum(0),
-            entropy(probabilities).sum(0),
-            rated.sum(0),
-        )
-        heard = sums[-1] > 0
-        parts.append(sums if heard.all() else [part[heard] for part in sums])
-        first_traces.append(panel.traces[0])
-    counts = [len(part[0]) for part in parts]
-    time, end, *totals = map(np.concatenate, zip(*parts, strict=True))
-    columns = {
-        key: fit.ratings.keys[key][first_traces].repeat(counts)
-        for key in ("recording", "dimension")
-    }
-    columns["time"] = time
-    if spans or fit.ratings.spans is not None:
-        columns |= {"start": time, "end": end}
-    return pd.DataFrame(
-        columns | pooled_columns(fit, columns["dimension"].codes, *totals), copy=False
+class Rated(NamedTuple):
+    """The fused rating of each row, as a Track has it for each slot."""
+
+    value: np.ndarray
+    error: np.ndarray
+    state: np.ndarray
+
+
+def consensus_columns(fit: Labelled, dimension: str, fused: Rated, votes: Votes) -> dict[str, Any]:
+    """Every column after the times. A row with no raters is blank."""
+    track, states = fit.tracks[dimension], len(fit.names[dimension])
+    with np.errstate(invalid="ignore"):
+        share = np.divide(votes.probabilities[:, :states], votes.raters[:, None], dtype=np.float32)
+        uncertainty = np.divide(votes.entropy, votes.raters, dtype=np.float32)
+    if fit.votes(dimension):
+        state, chance = median_state(share), share
+    else:
+        state = np.minimum(fused.state, states - 1)
+        chance = track.model.levels.probabilities(fused.value, fused.error, states)
+    state = np.where(votes.raters > 0, state, np.int8(-1))
+    code, whole = np.full(len(state), fit.ratings.dimensions.index(dimension)), entropy(share)
+    shares = label_columns(fit, code, state, share).items()
+    return (
+        {"value": fused.value, "sd": track.sd(fused.value, fused.error)}
+        | label_columns(fit, code, state, chance)
+        | {f"share_{name[2:]}": column for name, column in shares if name.startswith("p_")}
+        | {
+            "expected": share @ np.arange(states, dtype=np.float32),
+            "raters": votes.raters,
+            "entropy": whole,
+            "disagreement": np.maximum(whole - uncertainty, 0),
+            "uncertainty": uncertainty,
+        }
     )
+
+
+class Piece(NamedTuple):
+    """Some of one dimension's slots."""
+
+    dimension: str
+    low: int
+    high: int
+
+
+def pieces(fit: Labelled, size: int) -> list[Piece]:
+    return [
+        Piece(name, low, min(low + size, track.timeline.size))
+        for name, track in fit.tracks.items()
+        for low in range(0, track.timeline.size, size)
+    ]
+
+
+@kernel
+def _add_votes(
+    probabilities: np.ndarray, state: np.ndarray, frame: np.ndarray, runs: np.ndarray, votes: Votes
+) -> None:
+    """A row of `runs` is a run's first entry, its first row of `votes`, and its length. Entries
+    are frames, or else places in `frame`."""
+    for first, row, length in runs:
+        for t in range(length):
+            at = frame[first + t] if len(frame) else first + t
+            if at >= 0 and state[at] >= 0:
+                votes.raters[row + t] += 1
+                for k in range(probabilities.shape[1]):
+                    chance = probabilities[at, k]
+                    votes.probabilities[row + t, k] += chance
+                    if 1e-12 < chance < 1:
+                        votes.entropy[row + t] -= chance * np.log2(chance)
+
+
+def _votes(fit: Labelled, track: Track, low: int, high: int) -> Votes:
+    line, size = track.timeline, high - low
+    opens, stops = np.maximum(line.slot, low), np.minimum(line.slot + line.length, high)
+    first, frame = np.cumsum(line.length) - line.length + opens - line.slot, line.frames
+    if isinstance(frame, slice):
+        first, frame = first + frame.start, np.empty(0, np.int64)
+    votes = Votes(np.zeros((size, fit.states)), np.zeros(size), np.zeros(size, np.int64))
+    runs = np.column_stack([first, opens - low, stops - opens])[stops > opens]
+    _add_votes(fit.probabilities, fit.state, frame, runs, votes)
+    return votes
+
+
+def piece_table(fit: Labelled, piece: Piece, spans: bool = False) -> pd.DataFrame:
+    track = fit.tracks[piece.dimension]
+    line, votes = track.timeline, _votes(fit, track, piece.low, piece.high)
+    slots = piece.low + np.flatnonzero(votes.raters)
+    if len(slots) < len(votes.raters):
+        votes = Votes(*(part[slots - piece.low] for part in votes))
+    trace = line.first_trace[line.recording_of(slots)]
+    columns: dict[str, Any] = {k: fit.ratings.keys[k][trace] for k in ("recording", "dimension")}
+    columns["time"], end = line.edges(slots)
+    if spans or line.spans is not None:
+        columns |= {"start": columns["time"].copy(), "end": end}
+    fused = Rated(track.value[slots], track.error[slots], track.state[slots])
+    return pd.DataFrame(columns | consensus_columns(fit, piece.dimension, fused, votes), copy=False)
+
+
+def consensus(fit: Labelled, spans: bool = False) -> pd.DataFrame:
+    tables = in_threads(lambda piece: piece_table(fit, piece, spans), pieces(fit, SLOTS_AT_ONCE))
+    return pd.concat(tables, ignore_index=True)
 
 
 def runs(fit: Labelled, of_consensus: bool) -> pd.DataFrame:

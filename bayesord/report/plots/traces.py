@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,7 +19,6 @@ from bayesord.report.plots.style import (
     state_legend,
     styled,
 )
-from bayesord.results import targets
 from bayesord.results.fit import Fit
 
 MOST_POINTS = 4000
@@ -28,6 +28,20 @@ def _thinned(panel: Panel) -> Panel:
     if not (panel.frame >= 0).any():
         raise InputError(f"{panel.recording} has no ratings between those times.")
     return panel.thinned(len(panel.time) // MOST_POINTS + 1)
+
+
+def consensus_on(fit: Fit, panels: Sequence[Panel]) -> pd.DataFrame:
+    """A row of the consensus for each slot of these panels, which are in the ratings' order."""
+    sizes = [len(panel.time) for panel in panels]
+    asked = pd.DataFrame(
+        {
+            "recording": np.repeat([panel.recording for panel in panels], sizes),
+            "wanted": np.repeat([panel.dimension for panel in panels], sizes),
+            "time": np.concatenate([panel.time for panel in panels]),
+        }
+    )
+    table = fit.consensus(at=asked)
+    return table[table["wanted"] == table["dimension"].astype(str)].reset_index(drop=True)
 
 
 def as_steps(panel: Panel, by_slot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +121,7 @@ def consensus(
     names, heard = fit.names[panel.dimension], (panel.frame >= 0).any(0)
     columns = [*(f"p_{name}" for name in names), "disagreement", "uncertainty"]
     values = np.zeros((len(heard), len(columns)))
-    values[heard] = targets.consensus(fit, [panel])[columns]
+    values[heard] = consensus_on(fit, [panel])[columns][heard]
     figure, ((above,), (below,)) = grid(2, 1, 3.6, sharex=True, height_ratios=[2, 1])
     _stack(above, panel, values, len(names))
     above.set(ylabel="Probability", title=short(panel.dimension))

@@ -1,0 +1,86 @@
+"""What the consensus is worth, and what each rater adds to it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesord.consensus.agreement import GOOD
+from bayesord.errors import InputError, listed, require_positive
+from bayesord.results.labelled import Labelled
+
+FAULTS = {
+    "flat": "flat (never moved)",
+    "reversed": "reversed (ran against the rest)",
+    "noisy": "noisy (followed the rest poorly)",
+    "late": "late (moved back in time to match)",
+}
+VERDICTS = {
+    "yes": "good to train on",
+    "with care": "use with care",
+    "no": "too unreliable to train on",
+}
+
+
+def reliability(fit: Labelled, target: float = GOOD, prob: float = 0.9) -> pd.DataFrame:
+    for name, number in ("The target reliability", target), ("prob", prob):
+        if not 0 < number < 1:
+            raise InputError(f"{name} must lie between 0 and 1, not {number}.")
+    rows = []
+    for dimension, track in fit.tracks.items():
+        agreement = track.agreement
+        lower, upper = agreement.interval(prob)
+        rows.append(
+            {
+                "dimension": dimension,
+                "raters": agreement.raters,
+                "reliability": agreement.reliability(),
+                "lower": lower,
+                "upper": upper,
+                "verdict": agreement.verdict,
+                "target": target,
+                "needed": agreement.raters_for(target),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def raters(fit: Labelled, best: int = 4) -> pd.DataFrame:
+    require_positive("best", best)
+    tables = []
+    for dimension, model in fit.consensus_models.items():
+        table = model.fusion.raters
+        if fit.has_ratings:
+            if dimension not in fit.tracks:
+                continue
+            table = table.loc[fit.tracks[dimension].timeline.raters]
+        rank = table["agreement"].where(table["advice"] == "keep").rank(ascending=False)
+        table = table.assign(
+            dimension=dimension,
+            weight=table["weight"] / (table["weight"].sum() or np.nan),
+            hire=rank <= best,
+        )
+        tables.append(table[["dimension", "weight", "agreement", "lag", "advice", "hire"]])
+    return pd.concat(tables).reset_index()
+
+
+def reliability_sentence(row: Any) -> str:
+    """For a row of `reliability`."""
+    if row.verdict == "unknown":
+        return f"{row.dimension}: reliability unknown, as no two raters who move rated together."
+    text = (
+        f"{row.dimension}: reliability {row.reliability:.2f} ({row.lower:.2f} to {row.upper:.2f}) "
+        f"with {row.raters:.3g} raters, {VERDICTS[row.verdict]}."
+    )
+    if row.needed > row.raters:
+        return f"{text} {row.needed:.0f} raters would reach {row.target:g}."
+    return text
+
+
+def rater_sentences(fit: Labelled, dimension: str) -> list[str]:
+    table = raters(fit).query("dimension == @dimension")
+    return [
+        f"{fault}: {listed(names)}"
+        for advice, fault in FAULTS.items()
+        if len(names := table["rater"][table["advice"] == advice])
+    ]
