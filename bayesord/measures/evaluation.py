@@ -7,11 +7,13 @@ import pandas as pd
 from bayesord.errors import InputError
 from bayesord.measures import categories, conversion, segments
 from bayesord.measures.corpus import agreement_statistics
+from bayesord.measures.panels import PANELS, split_panels
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.results.fit import Fit
 
 TITLES = {
+    "split_panels": "A few raters' consensus and averages: correlation with the other raters",
     "quantisation": "Quantisation error (RMSE) and separation of levels",
     "change_consensus": "Change consensus between ratings and labels (Wu et al., Table 1)",
     "inter_rater_agreement": "Inter-rater agreement on changes (Wu et al., Table 2)",
@@ -34,7 +36,7 @@ class Evaluation(dict[str, pd.DataFrame]):
             if "reason" in table and not table["reason"].any():
                 table = table.drop(columns="reason")
             text = (
-                table.head(24).round(3).to_string(index=False, na_rep="undefined")
+                table.head(24).round(3).to_string(index=False, na_rep="-")
                 if len(table)
                 else "None."
             )
@@ -58,10 +60,14 @@ def evaluate(
     groups: Mapping[str, str] | None = None,
     spans: Sequence[float] = conversion.SPANS,
     limit: float = segments.LIMIT,
+    panels: int = PANELS,
 ) -> Evaluation:
-    """The papers' measures, beside the threshold baseline. `groups` adds the KS tests."""
+    """The consensus beside the usual averages, over so many split `panels`; then the papers'
+    measures beside the threshold baseline. `groups` adds the KS tests."""
     ratings, tables = fit.ratings, Evaluation()
     with progress("Evaluating"):
+        if panels:
+            tables["split_panels"] = split_panels(ratings, fit.states, panels=panels)
         fits = {"baseline": fit.baseline(), "hmm": fit}
         errors = pd.concat(
             conversion.quantisation(f).assign(labels=name) for name, f in fits.items()
