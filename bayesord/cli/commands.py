@@ -19,6 +19,7 @@ from bayesord.io.side_tables import read_side_table
 from bayesord.io.writing import refuse_overwriting, staged, write_table
 from bayesord.preparing import repeated
 from bayesord.ratings import Ratings
+from bayesord.ratings.windows import checked_times
 from bayesord.results.fit import Fit
 
 METHOD_OPTIONS = {"em": (), "paper": ("decoder",), "posterior": ("step", "draws", "tune", "chains")}
@@ -111,6 +112,20 @@ def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
             raise InputError(f"--{name} contradicts the saved fit, which {has}. Leave it out.")
 
 
+def _asked(ratings: Ratings, options: Namespace) -> outputs.Asked:
+    """The windows and times to be labelled, checked before the work of fitting."""
+    windows, times = _spans(options.windows), None
+    lengths = [length for length in (windows, options.changes) if length is not None]
+    if not lengths:
+        _refuse_options(options, ["hop"], "needs --windows SECONDS or --changes")
+    for length in lengths:
+        ratings.windows(length, options.hop)
+    if options.at:
+        times = read_side_table(options.at, ["time"], ["recording"])
+        checked_times(times, ratings.extents())
+    return outputs.Asked(windows, times)
+
+
 def convert(options: Namespace) -> None:
     if saved := options.using and bo.load(options.using):
         _refuse_contradicting(saved, options)
@@ -119,14 +134,12 @@ def convert(options: Namespace) -> None:
         steps = saved.training.preparation
         ratings = repeated(ratings, [step for step in steps if step.action != "cut"])
     ratings = _in_turns(ratings, options)
-    groups, windows = _groups(options), _spans(options.windows)
-    folder = outputs.folder_for(options, windows, ratings.files)
+    groups, asked = _groups(options), _asked(ratings, options)
+    folder = outputs.folder_for(options, asked, ratings.files)
     ratings.groups(groups)
-    if windows is not None:
-        ratings.windows(windows)
     print(ratings)
     fit = saved.predict(ratings) if saved else _fit(ratings, groups, options)
-    outputs.write_all(fit, windows, options, folder)
+    outputs.write_all(fit, asked, options, folder)
     print(fit, folder.summary, sep="\n")
     if groups and (saved or options.method != "posterior"):
         print("Groups are compared only when fitting with --method posterior.")
@@ -151,9 +164,9 @@ def demo(options: Namespace) -> None:
     for method in "em", "posterior":
         chosen = {"output": output / method, "method": method, "seed": options.seed}
         settings = parser().parse_args(["convert", "-", *(f"--{k}={v}" for k, v in chosen.items())])
-        folder = outputs.folder_for(settings, None, ())
+        folder = outputs.folder_for(settings, outputs.Asked(), ())
         fit = _fit(simulated.ratings, groups, settings)
-        outputs.write_all(fit, None, settings, folder)
+        outputs.write_all(fit, outputs.Asked(), settings, folder)
         print("", fit, folder.summary, sep="\n")
         print(
             f"{(fit.labels()['state'] == simulated.states).mean():.1%} of "

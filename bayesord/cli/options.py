@@ -56,7 +56,12 @@ def _reading(command: ArgumentParser) -> None:
         metavar="INPUT",
         help="a true signal, from which each rater's absolute lag is found",
     )
-    add("--keep-raters", type=int, metavar="K", help="keep each recording's K most agreeing raters")
+    add(
+        "--keep-raters",
+        type=int,
+        metavar="K",
+        help="as in the paper: keep each recording's K most agreeing raters",
+    )
     add(
         "--turns",
         type=_windows,
@@ -95,6 +100,16 @@ def _writing(command: ArgumentParser) -> None:
         metavar="SECONDS|FILE",
         help="also write labels for windows, or for a table of recording,start,end",
     )
+    add("--hop", type=float, metavar="SECONDS", help="between windows' starts, and changes' too")
+    add("--at", type=Path, metavar="FILE", help="also write the consensus at each recording,time")
+    add(
+        "--changes",
+        nargs="?",
+        type=float,
+        const=3.0,
+        metavar="SECONDS",
+        help="also write whether the rating goes up or down within this long; default: 3",
+    )
     add("--pairs", action="store_true", help="also write relative labels for pairs of windows")
     add("--runs", action="store_true", help="also write runs of one label")
     add("--no-report", action="store_true", help="leave out report.html")
@@ -105,7 +120,10 @@ def _speech(command: ArgumentParser) -> None:
     add("source", type=Path, help="a saved fit, or a table of file,target[,start,end,speaker]")
     add("-o", "--output", type=Path, required=True, metavar="DIR")
     add("--audio", metavar="DIR|PATTERN", help="with a fit: the recordings' audio")
-    add("--target", help="with a fit: soft (default), hard or merged; with a table: its column")
+    add(
+        "--target",
+        help="with a fit: soft (default), hard, fused or merged; with a table: its column",
+    )
     add("--dimension", help="with a fit: default arousal")
     add("--windows", type=_windows, metavar="SECONDS|FILE", help="with a fit: the clips")
     add("--model", choices=["mfcc", "wav2vec"], help="default: mfcc")
@@ -143,7 +161,10 @@ def parser() -> ArgumentParser:
     add = command("convert", "convert ratings to ordinal labels", _reading, _fitting, _writing)
     add("--using", type=Path, metavar="FIT", help="label with this saved fit instead of fitting")
     add = command(
-        "evaluate", "the papers' measures, of a saved fit or of ratings", _reading, _fitting
+        "evaluate",
+        "score the consensus and the labels, of a saved fit or of ratings",
+        _reading,
+        _fitting,
     )
     add(
         "--msp",

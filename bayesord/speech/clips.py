@@ -45,10 +45,11 @@ def clips_from_fit(
 
     Args:
         audio: a folder with a file named after each recording, or a pattern with {recording}.
-        target: "soft" or "hard" labels, or "merged", the raters' mean rating.
+        target: the consensus's "soft" or "hard" label or its "fused" value; or "merged", the
+            raters' plain mean rating.
         windows: by default the rated segments, or 3 s windows of continuous ratings.
     """
-    require_choice("target", target, ["soft", "hard", "merged"])
+    require_choice("target", target, ["soft", "hard", "fused", "merged"])
     ratings = fit.ratings
     dimension = dimension or ("arousal" if "arousal" in fit.names else ratings.dimensions[0])
     require_choice("dimension", dimension, fit.names)
@@ -56,15 +57,22 @@ def clips_from_fit(
         windows = fit.consensus().query("dimension == @dimension")[["recording", "start", "end"]]
     elif not isinstance(windows, pd.DataFrame):
         windows = _rated_windows(ratings, windows or SECONDS)
-    table = fit.consensus(windows).query("dimension == @dimension").reset_index(drop=True)
+    windows = ratings.windows(windows).assign(window=lambda table: table.index)
+    table = fit.consensus(windows).query("dimension == @dimension and raters > 0")
+    table = table.reset_index(drop=True)
     sources = dict(zip(ratings.traces["recording"], ratings.traces["source"], strict=True))
     clips = table[["start", "end", *table.columns.intersection(["speaker"])]]
     clips = clips.assign(recording=table["recording"].astype(str).map(sources))
     clips["file"] = clips["recording"].map(
         {name: _audio_file(audio, name) for name in set(sources.values())}
     )
-    if target == "merged":
+    if target == "fused":
         return clips.assign(target=table["value"])
+    if target == "merged":
+        each_rater = fit.labels(windows).query("dimension == @dimension")
+        return clips.assign(
+            target=table["window"].map(each_rater.groupby("window")["value"].mean())
+        )
     for state, name in enumerate(fit.names[dimension]):
         clips[f"p_{name}"] = (
             table[f"p_{name}"] if target == "soft" else 1.0 * (table["state"] == state)
@@ -74,10 +82,9 @@ def clips_from_fit(
 
 def _rated_windows(ratings: Ratings, seconds: float) -> pd.DataFrame:
     windows = ratings.windows(seconds)
-    extent = ratings.extents().set_index("recording").loc[windows["recording"]].to_numpy()
-    edges = windows[["start", "end"]].to_numpy().clip(extent[:, :1], extent[:, 1:])
-    windows[["start", "end"]] = edges
-    return windows[np.diff(edges)[:, 0] >= np.minimum(SHORTEST, np.diff(extent)[:, 0])]
+    length = windows["end"] - windows["start"]
+    whole = length.groupby(windows["recording"]).transform("sum")
+    return windows[length >= np.minimum(SHORTEST, whole)]
 
 
 def _audio_file(audio: str | os.PathLike[str], recording: str) -> str:
