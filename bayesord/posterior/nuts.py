@@ -23,7 +23,8 @@ from bayesord.posterior.tape.machine import FUNCTION, call, pointer, run
 from bayesord.progress import progress
 from bayesord.threads import thread_count
 
-JITTER = 0.3  # On the unconstrained scale: chains start apart, but seldom in another mode.
+# On the unconstrained scale. PyMC's 1, and even 0.3, start an HMM's chains in other modes.
+JITTER = 0.05
 POLL = 0.02  # Seconds between looks at the chains, for the progress bar and Ctrl-C.
 STATISTICS = ("diverging", "depth", "maxdepth_reached", "energy", "logp", "step_size", "n_steps")
 BYTES_OF_STATISTICS = 300  # About what nutpie holds for each draw, those of tuning too.
