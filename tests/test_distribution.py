@@ -1,4 +1,5 @@
 import numpy as np
+import plain_pymc
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -8,7 +9,6 @@ from test_kernels import enumerate_paths, random_batch
 import bayesord as bo
 from bayesord import hmm
 from bayesord.posterior.op import log_likelihood
-from models import common_scale, covariate, reference
 
 
 def padded(rng):
@@ -41,9 +41,9 @@ def test_the_gradient_agrees_with_finite_differences():
 def test_value_and_gradient_agree_with_plain_pymc(mode):
     rng = np.random.default_rng(1)
     values, rated, _ = padded(rng)
-    plain = reference.build(values, rated)
+    plain = plain_pymc.build(values, rated)
     with pm.Model() as ours:
-        bo.HiddenMarkov("rating", *reference.parameters(3), rated=rated, observed=values)
+        bo.HiddenMarkov("rating", *plain_pymc.parameters(3), rated=rated, observed=values)
     point = {
         name: start + rng.normal(0, 0.3, start.shape)
         for name, start in plain.initial_point().items()
@@ -81,6 +81,11 @@ def chains(rng, leave):
     return hmm.draw_traces(np.full(len(leave), 100), model, rng)[1].reshape(len(leave), -1)
 
 
+def ordered_levels():
+    gaps = pm.LogNormal("gaps", 0, 0.3, shape=2)
+    return pm.Normal("lowest", -1, 0.5) + pt.concatenate([[0], gaps.cumsum()])
+
+
 SAMPLING = {
     "draws": 150,
     "tune": 200,
@@ -91,20 +96,36 @@ SAMPLING = {
 }
 
 
-def test_the_covariate_variant_under_nutpie():
+def test_a_gaussian_with_a_matrix_for_each_trace_under_nutpie():
     loudness = np.linspace(-1, 1, 24)
     odds = 0.1 * np.exp(0.8 * loudness)
-    with covariate.build(chains(np.random.default_rng(3), odds / (1 + odds)), loudness):
+    values = chains(np.random.default_rng(3), odds / (1 + odds))
+    with pm.Model():
+        usual, slope = pm.Normal("usual", -3, 1, shape=(3, 3)), pm.Normal("slope", 0, 1)
+        logits = (1 - np.eye(3)) * (usual + slope * loudness[:, None, None])
+        transition = pt.special.softmax(logits, axis=-1)
+        sd = pm.LogNormal("sd", -1, 0.5)
+        bo.HiddenMarkov("rating", ordered_levels(), sd, transition, observed=values)
         trace = pm.sample(nuts_sampler="nutpie", initvals={"sd": 0.2}, **SAMPLING)
     assert trace["posterior"]["slope"].mean().item() == pytest.approx(0.8, abs=0.3)
 
 
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
-def test_the_common_scale_variant_under_pymcs_sampler():
+def test_another_emission_under_pymcs_sampler():
     rater = np.arange(12) % 2
     values = chains(np.random.default_rng(4), np.full(12, 0.1)) + 0.2 * (2 * rater[:, None] - 1)
     values[0, 60:] = np.nan
-    with common_scale.build(values, rater):
+    with pm.Model():
+        shift = pm.ZeroSumNormal("shift", 0.3, shape=2)[rater, None]
+        bo.HiddenMarkov(
+            "rating",
+            emission=pm.StudentT.dist(
+                30, mu=shift + ordered_levels(), sigma=pm.LogNormal("sd", -1, 0.5)
+            ),
+            transition=pm.Dirichlet("transition", 1 + 10 * np.eye(3)),
+            rated=~np.isnan(values),
+            observed=np.nan_to_num(values),
+        )
         trace = pm.sample(nuts_sampler="pymc", init="adapt_diag", **SAMPLING)
         pm.compute_log_likelihood(trace, progressbar=False)
         simulated = pm.sample_posterior_predictive(trace, progressbar=False, random_seed=0)[
