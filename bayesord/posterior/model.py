@@ -6,15 +6,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesord.dims import BLOCK, BY_RATER, DIMENSION, GAP, GROUP, MATRIX, MOVE, SD, STATE
+from bayesord.dims import BLOCK, BY_RATER, DIMENSION, GROUP, MATRIX, MOVE, STATE
 from bayesord.posterior.arrays import ModelArrays, RatingsModel
-from bayesord.posterior.design import Design, LevelArrays, Observations, TransitionArrays, usual_gap
+from bayesord.posterior.design import Design, Observations, TransitionArrays
 from bayesord.posterior.distribution import HiddenMarkov
+from bayesord.posterior.level_model import level_jitter, levels
+from bayesord.posterior.parts import as_data, rows
 from bayesord.priors import Prior
 
 # How far a chain may start from EM's estimate, on the sampler's unconstrained scale.
 JITTER = 0.3  # Wider than most posteriors, so that R-hat means something.
-LEVEL_JITTER = 0.01  # More would start the levels that score the frames in other modes.
 
 
 class Options(NamedTuple):
@@ -57,9 +58,8 @@ class HierarchicalModel(RatingsModel):
     @property
     def jitter(self) -> dict[str, float]:
         """For each free variable, how far from its start a chain may begin."""
-        plain = ("centre", "log_gap", "log_sd")
-        scoring = ("seen_mean", "seen_log_sd") if self.design.adjust else plain
-        return {rv.name: LEVEL_JITTER if rv.name in scoring else JITTER for rv in self.free_RVs}
+        narrow = level_jitter(self.design.levels)
+        return {rv.name: narrow.get(rv.name, JITTER) for rv in self.free_RVs}
 
     @property
     def kept(self) -> list[str]:
@@ -74,92 +74,24 @@ class HierarchicalModel(RatingsModel):
         return tuple(term.name for term in terms if term.name not in self.own_names)
 
 
-def _as_data(arrays: Any, prefix: str = "") -> Any:
-    """The same named tuple, with each array a pm.Data of the current model."""
-    fields = arrays._asdict().items()
-    return arrays._make(pm.Data(f"{prefix}{name}", array) for name, array in fields)
-
-
 def _build(design: Design, priors: dict[str, Prior]) -> Any:
     """Add every variable to the current model. Returns each trace's transition matrix."""
-    observations: Observations = _as_data(design.observations)
-    mean, sd = _levels(design, priors)
+    observations: Observations = as_data(design.observations)
+    mean, sd = levels(design.levels, priors)
     transition = _transitions(design, observations, priors)
     logit = priors["initial_logit"].variable("initial_logit", (DIMENSION, STATE))
     initial = pt.special.softmax(logit, axis=-1)
     pm.Deterministic("initial", initial, dims=(DIMENSION, STATE))
     HiddenMarkov(
         "rating",
-        mean=_rows(mean, design.states)[observations.trace_rater],
-        sd=_rows(sd, design.states)[observations.trace_rater],
+        mean=rows(mean, design.states)[observations.trace_rater],
+        sd=rows(sd, design.states)[observations.trace_rater],
         transition=transition,
         initial=initial[observations.trace_dimension],
         rated=observations.rated,
         observed=observations.values,
     )
     return transition
-
-
-def _rows(array: Any, width: int) -> Any:
-    """(dimension, member, width) as one row for each dimension and member."""
-    return array.reshape((-1, width))
-
-
-def _levels(design: Design, priors: dict[str, Prior]) -> tuple[Any, Any]:
-    """Each rater's means and SDs on the common scale, as the frames are scored with them."""
-    states = design.states
-    data: LevelArrays = _as_data(design.levels)
-    # Gap g lifts every level above it, measured from the middle of the scale.
-    steps = (np.arange(states) > np.arange(states - 1)[:, None]) * usual_gap(states)
-    steps -= (steps[:, [(states - 1) // 2]] + steps[:, [states // 2]]) / 2
-
-    def pooled(name: str, scale: str, *dims: str, shift: Any = 0) -> tuple[Any, Any]:
-        typical = priors[f"population_{name}"].variable(f"population_{name}", (DIMENSION, *dims))
-        spread = pt.shape_padright(priors[scale].variable(scale, (DIMENSION,)), 1 + len(dims))
-        own = pm.Normal(name, typical[:, None] + shift, spread, dims=(*BY_RATER, *dims))
-        return typical, own - shift
-
-    def from_centre(log_gap: Any) -> Any:
-        return (pt.exp(log_gap)[..., None] * steps).sum(-2)
-
-    def with_pins(mean: Any) -> Any:
-        return pt.where(data.pinned[:, None], data.mean_estimate, mean)
-
-    typical_gap, log_gap = pooled("log_gap", "gap_scale", GAP)
-    # What is sampled is the point of the scale that the data fix best, wherever the centre is.
-    to_best_known = (data.precision_share * from_centre(log_gap)).sum(-1)
-    typical_centre, centre = pooled("centre", "centre_scale", shift=to_best_known)
-    _, log_sd = pooled("log_sd", "sd_scale", SD)
-    middle = states // 2
-    centre = pt.where(data.pinned[:, None, middle], data.mean_estimate[..., middle], centre)
-    mean = with_pins(centre[..., None] + from_centre(log_gap))
-
-    def spread_over_states(log_sd: Any) -> Any:
-        fixed = data.pinned.all(1)[:, None, None]
-        chosen = pt.where(fixed, data.log_sd_estimate, log_sd)
-        return pt.exp(chosen[..., 0, None] if design.shared_sd else chosen) * np.ones(states)
-
-    offset, gain = data.offset[..., None], data.gain[..., None]
-    pm.Deterministic(
-        "population_level",
-        typical_centre[:, None] + from_centre(typical_gap),
-        dims=(DIMENSION, STATE),
-    )
-    pm.Deterministic("level_mean", offset + gain * mean, dims=(*BY_RATER, STATE))
-    pm.Deterministic("level_sd", gain * spread_over_states(log_sd), dims=(*BY_RATER, STATE))
-    if not design.adjust:
-        return mean, spread_over_states(log_sd)
-
-    def as_seen(name: str, long_run: Any, estimate: Any, last: str) -> Any:
-        """What these recordings happen to show of a long-run value, kept in EM's best mode."""
-        adjustment = _as_data(design.adjustments[name], f"{name}_")
-        seen = pm.Normal(f"seen_{name}", long_run, adjustment.corpus_error, dims=(*BY_RATER, last))
-        pm.Potential(f"{name}_mode", -0.5 * ((seen - estimate) / adjustment.mode_width) ** 2)
-        return seen
-
-    seen_mean = as_seen("mean", mean, data.mean_estimate, STATE)
-    seen_log_sd = as_seen("log_sd", log_sd, data.log_sd_estimate, SD)
-    return with_pins(seen_mean), spread_over_states(seen_log_sd)
 
 
 def matrices(logits: Any, states: int) -> Any:
@@ -186,10 +118,10 @@ def _with_fresh_means(effect: Any, scale: Any, data: TransitionArrays) -> Any:
 def _transitions(design: Design, observations: Observations, priors: dict[str, Prior]) -> Any:
     """Each trace's matrix: logits of population + group + rater + recording (+ turn)."""
     states, moves = design.states, design.states * (design.states - 1)
-    data: TransitionArrays = _as_data(design.transitions)
+    data: TransitionArrays = as_data(design.transitions)
     effects, members = {}, {}
     for name, arrays in design.effects.items():
-        members[name], centring = _as_data(arrays, f"{name}_")
+        members[name], centring = as_data(arrays, f"{name}_")
         scale = priors[f"{name}_scale"].variable(f"{name}_scale", (DIMENSION,))
         if priors[f"{name}_scale"].parameters == {"value": 0}:
             effects[name] = pt.zeros_like(centring)
@@ -202,7 +134,7 @@ def _transitions(design: Design, observations: Observations, priors: dict[str, P
         effects[name] = raw * pt.exp((1 - centring) * log_scale)
         if name == "recording":
             effects[name] = _with_fresh_means(effects[name], pt.exp(log_scale), data)
-    departure = pt.add(*(_rows(effect, moves)[members[name]] for name, effect in effects.items()))
+    departure = pt.add(*(rows(effect, moves)[members[name]] for name, effect in effects.items()))
 
     # The data fix a group's logits plus its traces' mean departure, so that sum is what is sampled.
     group = observations.trace_group
@@ -231,4 +163,4 @@ def _transitions(design: Design, observations: Observations, priors: dict[str, P
         matrices(typical[:, None] + effects["rater"], states),
         dims=(*BY_RATER, *MATRIX),
     )
-    return matrices(_rows(by_group, moves)[group] + departure, states)
+    return matrices(rows(by_group, moves)[group] + departure, states)
