@@ -90,7 +90,9 @@ def read(path: Path, place: Place, request: Request) -> list[RawTrace]:
             f"{path} has {table.frame.shape[1]} columns, but its JSON file names {listed(names)}."
         )
     frame = table.frame.rename(columns=lambda number: names[int(number) - 1])
-    if len(frame) and frame.iloc[0].tolist() == list(frame):  # A header, against the standard.
+    if len(frame) and list(map(str, frame.iloc[0])) == list(
+        frame
+    ):  # A header, against the standard.
         frame = frame[1:]
     if "time" not in find_roles(names, request.columns):
         frame = frame.assign(time_s=np.round(start + np.arange(len(frame)) / rate, 9))

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from bayesord.errors import InputError
 from bayesord.io.layout import DELIMITERS, NUMBER, Expected, Layout, Row, find_layout
@@ -20,8 +20,9 @@ TOP_ROWS = 60  # The header is sought in this many.
 HEAD_BYTES = 2**25  # The encoding is judged from this much.
 TOP_BYTES = 2**20  # And the width of the widest row from this much.
 MOST_BYTES = 7 * 2**30
+# pandas parses text twice as fast into this type as into "str". With "category", 007 becomes 7.
+TEXT = pd.ArrowDtype(pa.string())
 BLANKS = ["", "NA", "NaN", "nan"]  # So usual that they must not turn a column into text.
-PLAINLY_TEXT = re.compile(r"(?i)^(?!\s*[+-]?(true|false|inf|nan)).*[a-df-z:]")
 
 
 @dataclass(frozen=True)
@@ -117,11 +118,11 @@ def _delimited(path: Path, expected: Expected) -> Table:
     names = _names(layout, max([widest, *map(len, body)]), path)
     # A parser would read 1.000 as one, although decimal commas nearby make it a thousand.
     european = delimiter != "," and any("," in line for line in lines)
-    types: dict[str, str] = {}
-    for name, *cells in zip_longest(names, *body, fillvalue=""):
-        if european or expected.is_text(name) or not any(map(NUMBER.fullmatch, cells)):
-            # Categories save memory, but pandas turns "007" into 7 if all of them are numbers.
-            types[name] = "category" if any(map(PLAINLY_TEXT.search, cells)) else "str"
+    types = {
+        name: TEXT
+        for name, *cells in zip_longest(names, *body, fillvalue="")
+        if european or expected.is_text(name) or not any(map(NUMBER.fullmatch, cells))
+    }
     with (
         opening(path, "a table"),
         nullcontext(path.absolute()) if path == plain(path) else unpacked(path) as source,

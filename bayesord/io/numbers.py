@@ -5,6 +5,8 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesord.errors import InputError
 from bayesord.io.cells import Table
@@ -13,6 +15,7 @@ from bayesord.io.request import Request
 from bayesord.ratings.segments import SIGNS, word_key
 
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", ".", "?", "#n/a", "<na>"}
+LONG = 10_000  # Rows.
 GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
     for mark, other in (",.", ".,")
@@ -23,6 +26,12 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Codes, and the tidied text of each distinct cell. The last text is "", for code -1."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, cells = column.array.codes, column.cat.categories
+    elif len(column) > LONG and column.dtype != object and pd.api.types.is_string_dtype(column):
+        # Names come in long runs, and comparing neighbours is far quicker than hashing them.
+        runs = pc.run_end_encode(pa.table({"": column})[0]).chunks
+        codes, cells = pd.factorize(pa.chunked_array([run.values for run in runs]).to_pandas())
+        lengths = np.concatenate([np.diff(run.run_ends, prepend=0) for run in runs])
+        codes = codes.astype(np.min_scalar_type(-len(cells) - 2)).repeat(lengths)
     else:
         codes, cells = pd.factorize(column)
     texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]

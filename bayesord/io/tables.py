@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ from bayesord.io import columns, naming
 from bayesord.io.cells import Table
 from bayesord.io.mixing import Mixing, hint
 from bayesord.io.naming import Place
-from bayesord.io.numbers import category_order, distinct, names
+from bayesord.io.numbers import LONG, category_order, distinct, names
 from bayesord.io.request import NotRatings, Request
 from bayesord.io.series import Group, Series, rating_series
 from bayesord.io.times import past_midnight
 from bayesord.io.timing import in_seconds, row_times, time_columns, timed_rows
 from bayesord.ratings import KEYS
 from bayesord.ratings.raw import RawTrace
+from bayesord.threads import in_threads
 
 
 def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]:
@@ -129,7 +131,11 @@ def _roles(table: Table, header: list[str], place: Place, request: Request) -> d
 def _groups(table: Table, by: list[str]) -> Iterator[Group]:
     """The names and rows of each distinct combination of these columns."""
     size = len(table.frame)
-    coded = [names(table, name) for name in by]
+    coded = (
+        list(in_threads(partial(names, table), by))
+        if size > LONG
+        else [names(table, n) for n in by]
+    )
     changes = np.zeros(size, bool)
     changes[0] = True
     for codes, _ in coded:

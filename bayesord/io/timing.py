@@ -83,7 +83,7 @@ def timed_rows(
         if not spacing and (blank & ~trailing).any():
             request.notes.append(f"Took the empty rows of {table.name} for gaps.")
         return replace(table, frame=frame[~(blank if spacing else trailing)]), []
-    if frame[timing[0]].dtype.kind == "O":
+    if frame[timing[0]].dtype.kind in "OU":
         codes, texts = distinct(frame[timing[0]])
         if (again := np.array([text == timing[0] for text in texts])[codes]).any():
             request.notes.append("Left out rows that repeat the header.")
