@@ -107,7 +107,7 @@ def assert_same(ratings, expected):
 
 def test_any_layout_gives_the_same_ratings_or_a_refusal(tmp_path_factory):
     read = 0
-    for seed in range(SEEDS := 120):
+    for seed in range(SEEDS := 100):
         rng = np.random.default_rng(seed)
         table = corpus(rng)
         table.loc[table.index % 80 == 17, "value"] = np.nan

@@ -240,3 +240,12 @@ def test_any_bytes_end_in_a_result_or_our_error(tmp_path_factory, content, suffi
 def test_a_quoted_cell_may_hold_line_breaks_and_commas(tmp_path):
     text = "time,value,note\n" + "".join(f'{t},{t % 3},"see\n7,8,so"\n' for t in range(20))
     assert read(tmp_path, text).values.tolist() == [t % 3 for t in range(20)]
+
+
+@pytest.mark.parametrize("order", [["recording", "rater"], ["time"]])
+def test_a_long_file_reads_like_a_short_one(tmp_path, monkeypatch, order):
+    monkeypatch.setattr("bayesord.io.numbers.LONG", 0)
+    text = TABLE.sort_values(order).to_csv(index=False)
+    assert rows(read(tmp_path, text)) == sorted(ROWS)
+    with pytest.raises(bo.InputError, match="column 'rater' is empty"):
+        read(tmp_path, text.replace("007,0.5", ",0.5", 1))

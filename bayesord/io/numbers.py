@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,12 +28,6 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Codes, and the tidied text of each distinct cell. The last text is "", for code -1."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, cells = column.array.codes, column.cat.categories
-    elif len(column) > LONG and column.dtype != object and pd.api.types.is_string_dtype(column):
-        # Names come in long runs, and comparing neighbours is far quicker than hashing them.
-        runs = pc.run_end_encode(pa.table({"": column})[0]).chunks
-        codes, cells = pd.factorize(pa.chunked_array([run.values for run in runs]).to_pandas())
-        lengths = np.concatenate([np.diff(run.run_ends, prepend=0) for run in runs])
-        codes = codes.astype(np.min_scalar_type(-len(cells) - 2)).repeat(lengths)
     else:
         codes, cells = pd.factorize(column)
     texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]
@@ -40,13 +36,45 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     ] + [""]
 
 
-def names(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+class Runs(NamedTuple):
+    """A column as runs of one name."""
+
+    opens: np.ndarray  # each run's first row, counted from 0
+    codes: np.ndarray  # into `texts`
+    texts: list[str]
+
+
+def names(table: Table, column: str) -> Runs:
     """A column of recordings, raters or dimensions, in which no cell may be empty."""
-    codes, texts = distinct(table.frame[column])
-    if codes.min(initial=0) < 0 or "" in texts[:-1]:
-        if (empty := np.array([not text for text in texts])[codes]).any():
-            raise InputError(f"{table.place(table.frame.index[empty.argmax()], column)} is empty.")
-    return codes, texts
+    cells = table.frame[column]
+    if (
+        len(cells) > LONG
+        and isinstance(cells.array, pd.arrays.ArrowExtensionArray)
+        and cells.dtype.type is str
+    ):
+        # Comparing neighbours is far quicker than hashing every cell.
+        text = pa.table({"": cells})[0]
+        changes = pc.not_equal(text[1:], text[:-1])
+        changes = pc.fill_null(changes, True) if text.null_count else changes
+        opens = np.append(0, pc.indices_nonzero(changes).to_numpy().astype(int) + 1)
+        heads = [
+            part.take(opens[low:high] - first) for part, first, low, high in _by_chunk(text, opens)
+        ]
+        codes, texts = distinct(pa.chunked_array(heads).to_pandas())
+    else:
+        codes, texts = distinct(cells)
+        opens = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
+        codes = codes[opens]
+    if (empty := np.array([not text for text in texts])[codes]).any():
+        raise InputError(f"{table.place(cells.index[opens[empty.argmax()]], column)} is empty.")
+    return Runs(opens, codes, texts)
+
+
+def _by_chunk(text: pa.ChunkedArray, rows: np.ndarray) -> Iterator[tuple[pa.Array, int, int, int]]:
+    """Each chunk, its first row, and its share of `rows`. Arrow's `take` would join all chunks."""
+    firsts = np.cumsum([0, *map(len, text.chunks)])
+    edges = np.searchsorted(rows, firsts)
+    return zip(text.chunks, firsts, edges, edges[1:], strict=False)
 
 
 def numbers(table: Table, column: str) -> np.ndarray:

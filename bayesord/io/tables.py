@@ -48,10 +48,10 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
     unused = {name: table.frame[name] for name in spare if name not in series}
     orders = {name: category_order(table.frame[name]) for name in series}
     index = table.frame.index
-    rows = (
-        np.arange(index.start, index.stop, dtype=np.int32)
-        if isinstance(index, pd.RangeIndex)
-        else index.to_numpy()
+    numbered = (
+        range(index.start, index.stop)
+        if isinstance(index, pd.RangeIndex) and index.step == 1
+        else None
     )
     kind = times[0].kind if times else "frames"
 
@@ -60,6 +60,11 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
         named = dict(zip(keys, labels, strict=False))
         part = "".join(f"/{label}" for label in labels[len(keys) :])
         time, *end = (column[members] for column in stamps)
+        rows = (
+            numbered[members]
+            if numbered and isinstance(members, slice)
+            else index[members].to_numpy()
+        )
         if kind == "clock":
             time, *end = past_midnight(np.array([time, *end]))
         for own, (heading, values) in series.items():
@@ -75,7 +80,7 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
                 time,
                 values[members],
                 table.origin,
-                rows[members],
+                rows,
                 end[0] if end else None,
                 source,
                 categories=orders[own],
@@ -138,21 +143,27 @@ def _groups(table: Table, by: list[str]) -> Iterator[Group]:
     )
     changes = np.zeros(size, bool)
     changes[0] = True
-    for codes, _ in coded:
-        changes[1:] |= codes[1:] != codes[:-1]
+    for column in coded:
+        changes[column.opens] = True
     opens = np.flatnonzero(changes)
     # Files are mostly runs of one trace, so only each run's first row needs looking at.
-    key = np.zeros(len(opens), np.int64)
-    for codes, texts in coded:
-        tidy, spellings = pd.factorize(np.array(texts, object))
-        key = pd.factorize(key * len(spellings) + tidy[codes[opens]])[0]
+    key, labels = np.zeros(len(opens), np.int64), []
+    for column in coded:
+        tidy, spellings = pd.factorize(np.array(column.texts, object))
+        own = tidy[column.codes[np.searchsorted(column.opens, opens, "right") - 1]]
+        key = pd.factorize(key * len(spellings) + own)[0]
+        labels.append((spellings, own))
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))
+    labelled = [spellings[own[firsts]].tolist() for spellings, own in labels]
     lengths = np.diff(opens, append=size)
     members: list[slice] | list[np.ndarray]
     if key.max() + 1 == len(opens):
-        members = [slice(start, start + n) for start, n in zip(opens, lengths, strict=True)]
+        members = [
+            slice(start, start + n)
+            for start, n in zip(opens.tolist(), lengths.tolist(), strict=True)
+        ]
     else:
         by_row = key.astype(np.min_scalar_type(key.max())).repeat(lengths)
         members = np.split(np.argsort(by_row, kind="stable"), np.cumsum(np.bincount(by_row))[:-1])
-    for rows in members:
-        first = rows.start if isinstance(rows, slice) else rows[0]
-        yield Group([texts[codes[first]] for codes, texts in coded], rows)
+    for rows, *own_labels in zip(members, *labelled, strict=True):
+        yield Group(own_labels, rows)

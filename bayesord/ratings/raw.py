@@ -55,7 +55,7 @@ class RawTrace:
     time: np.ndarray  # seconds, in any order
     value: np.ndarray  # numbers with NaN for missing, or words with "" for missing
     origin: str  # the file, for messages
-    rows: np.ndarray | None = None  # each sample's row in the file
+    rows: np.ndarray | range | None = None  # each sample's row in the file
     end: np.ndarray | None = None  # for segments
     source: str | None = None  # the recording that this one is a part of
     scale: tuple[float, float] | None = None  # the file's own statement
@@ -84,11 +84,16 @@ class RawTrace:
         return f"{self.origin}, row {self.rows[sample]}"
 
     def take(self, index: np.ndarray) -> "RawTrace":
+        rows = (
+            np.arange(self.rows.start, self.rows.stop)
+            if isinstance(self.rows, range)
+            else self.rows
+        )
         return replace(
             self,
             time=self.time[index],
             value=self.value[index],
-            rows=None if self.rows is None else self.rows[index],
+            rows=None if rows is None else rows[index],
             end=None if self.end is None else self.end[index],
         )
 
@@ -110,7 +115,7 @@ class RawTrace:
         """The unused column that best tells these pairs of clashing samples apart, if any."""
         shares = {}
         for name, column in self.spare.items() if self.rows is not None else ():
-            codes = pd.factorize(column.loc[self.rows])[0]
+            codes = pd.factorize(column.loc[list(self.rows)])[0]
             if codes.max() + 1 <= max(2, len(codes) // 2):
                 shares[name] = np.mean(codes[left] != codes[right])
         best = max(shares, key=lambda name: shares[name], default=None)
