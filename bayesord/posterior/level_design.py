@@ -1,4 +1,4 @@
-"""The arrays that raters' levels are built on, with the axes (dimension, rater, ...) unless said."""
+"""The arrays that levels are built on, with the axes (dimension, rater, ...) unless said."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
