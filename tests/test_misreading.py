@@ -268,6 +268,12 @@ def test_a_log_of_changes_is_the_trace_that_it_logs(rate, points):
     assert_same(bo.read_ratings(only_changes(table), time_unit="s"), bo.read_ratings(table))
 
 
+def test_key_presses_hold():
+    presses = pd.DataFrame({"time": [0, 7.3, 9.1, 20.4, 21, 30], "value": [1, 3, 2, 5, 4, 2]})
+    ratings = bo.read_ratings(presses)
+    assert np.bincount(ratings.values.astype(int)).tolist() == [0, 73, 114, 18, 90, 6]
+
+
 def test_real_gaps_stay_gaps(table):
     time = table["time"]
     away = time.between(3, 6) | time.between(12, 14) | time.between(20, 26)

@@ -76,6 +76,7 @@ def test_columns_that_could_mislead(tmp_path):
     )
     assert (seconds.rate, seconds.raters) == (2, ["Ann", "Max"])
     assert read(tmp_path, "time_ms;value\n0;0,5\n500;1,5\n1.000;2\n1.500;1\n").rate == 2
+    assert read(tmp_path, "time_ms;value\n0;1\n1.500;2\n3.000;1\n").step == 1.5
     for header in "start,end,timestamp", "onset,duration,elapsed":
         spans = read(tmp_path, header + ",value\n0,2,0.7,1\n2,4,0.4,3\n").spans
         assert spans.tolist() == [[0, 2], [2, 4 if "end" in header else 6]]

@@ -12,7 +12,15 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesord.errors import InputError
-from bayesord.io.layout import DELIMITERS, NUMBER, Expected, Layout, Row, find_layout
+from bayesord.io.layout import (
+    DELIMITERS,
+    NUMBER,
+    Expected,
+    Layout,
+    Row,
+    find_layout,
+    groups_thousands,
+)
 from bayesord.io.request import NotRatings
 from bayesord.io.text import encoding_of, opening, plain, read_bytes, unpacked
 
@@ -121,7 +129,10 @@ def _delimited(path: Path, expected: Expected) -> Table:
     types = {
         name: TEXT
         for name, *cells in zip_longest(names, *body, fillvalue="")
-        if european or expected.is_text(name) or not any(map(NUMBER.fullmatch, cells))
+        if european
+        or expected.is_text(name)
+        or not any(map(NUMBER.fullmatch, cells))
+        or (delimiter == ";" and groups_thousands(cells))
     }
     with (
         opening(path, "a table"),

@@ -63,7 +63,9 @@ def find_layout(tops: dict[str, list[Row]], expected: Expected, origin: str) -> 
     width = mode(len(_filled(rows[at])) for at in reversed(filled))
     at = next(at for at in filled if len(_filled(rows[at])) >= max(width - 1, min(width, 2)))
     below = [rows[later] for later in filled if later > at]
-    if not any(NUMBER.fullmatch(cell) for row in below or [rows[at]] for cell in _filled(row)):
+    if not any(
+        NUMBER_OR_TIME.fullmatch(cell) for row in below or [rows[at]] for cell in _filled(row)
+    ):
         raise NotRatings(
             f"{origin} has no header row with {expected.wanted} Its first row is: "
             f"{listed(repr(cell[:30]) for cell in rows[at])}."
@@ -73,6 +75,12 @@ def find_layout(tops: dict[str, list[Row]], expected: Expected, origin: str) -> 
         at = next(at for at in filled if _is_data(rows[at], below, expected))
         return Layout(delimiter, rows[:at], [], at)
     return Layout(delimiter, rows[:at], rows[at], at + 1)
+
+
+def groups_thousands(cells: Row) -> bool:
+    """0 beside 15.000: a writer of decimals would have put 0.000, or 15."""
+    padded = any(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})*\.\d\d0", cell) for cell in cells)
+    return padded and any(map(str.isdigit, cells))
 
 
 def _filled(row: Row) -> Row:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from bayesord.errors import InputError
 from bayesord.io.cells import Table
-from bayesord.io.layout import NUMBER
+from bayesord.io.layout import NUMBER, groups_thousands
 from bayesord.io.request import Request
 from bayesord.ratings.segments import SIGNS, word_key
 
@@ -155,8 +155,8 @@ def _decimal_mark(texts: list[str], table: Table, column: str, codes: np.ndarray
     marked = {m: [t for t in texts if m in t and re.fullmatch(r"[+-]?[\d.,]*\d", t)] for m in ".,"}
     if table.delimiter == ";" and marked["."] and not marked[","]:
         # 500 beside 1.000 in a European file: the point may well mark thousands.
-        if all(map(GROUPED["."].fullmatch, marked["."])) and any(
-            re.fullmatch(r"\d{3}", t) for t in texts
+        if all(map(GROUPED["."].fullmatch, marked["."])) and (
+            groups_thousands(texts) or any(re.fullmatch(r"\d{3}", t) for t in texts)
         ):
             return ","
     for mark, other in ".,", ",.":

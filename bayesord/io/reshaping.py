@@ -14,9 +14,10 @@ from bayesord.io.naming import Place
 from bayesord.io.numbers import distinct, rating_values
 from bayesord.io.request import NotRatings, Request
 from bayesord.io.times import read_times
+from bayesord.io.timing import is_blank
 from bayesord.ratings import KEYS
 
-STAMPED = re.compile(r"(\D*?)(-?\d+(?:[:.,]\d+)*|-?\d+ days [\d:.]+)(\D*)")
+STAMPED = re.compile(r"(\D*?)(-?\d+(?:[:.,]\d+)*(?:[eE][+-]\d+)?|-?\d+ days [\d:.]+)(\D*)")
 LEAST_STAMPS = 3
 
 
@@ -59,12 +60,14 @@ def times_as_rows(table: Table, place: Place, request: Request) -> tuple[Table, 
     roles = columns.find_roles(labels, request.columns)
     if len(stamps) < max(LEAST_STAMPS, len(labels) / 2) or columns.is_timed(roles):
         return None
-    frame = table.frame.dropna(how="all")
+    frame = table.frame[~is_blank(table.frame)]
     unit = columns.unit_of(" ".join(form))
     keys = [roles[key] for key in KEYS if key in roles]
     split_by = [name for name in labels if name in request.split_by]
     texts = [name for name in labels if re.search(r"[^\W\d]", distinct(frame[name])[1][0])]
-    whole = all(map(str.isdigit, stamps.values()))
+    # A spreadsheet may write the rater 501 as 501.0, but times start near 0.
+    counts = pd.to_numeric(pd.Series(list(stamps.values())), errors="coerce")
+    whole = all(map(str.isdigit, stamps.values())) or ((counts % 1 == 0).all() and counts[0] > 1)
     # Columns called 1, 2, 3 are raters, unless each row has a name of its own.
     named_rows = bool(keys or texts) and not frame.duplicated(keys or texts).any()
     words = {*columns.words_of(" ".join(form))}

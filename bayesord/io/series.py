@@ -59,6 +59,9 @@ def rating_series(
         if any(heading.rater for heading in headings.values()):
             if mean := _mean_column(values):
                 reasons[mean] = "it is the mean of the others"
+            if sum(all(heading) for heading in headings.values()) > len(headings) / 2:
+                odd = [name for name, heading in headings.items() if not heading.dimension]
+                reasons |= dict.fromkeys(odd, "unlike the others, it names no dimension")
             _refuse_nameless_rater(table, list(reasons), values)
         elif len(values) > 1:
             for name, column in values.items():
@@ -147,9 +150,13 @@ def _rating_column(
         known = [is_ordered_word(word, request.words) for word in pd.unique(values) if word]
         rated = category_order(cells) or 2 * sum(known) >= len(known)
         return values, "" if rated else "it holds text"
-    if len(values) >= 10 and values[1] - values[0] == 1 and (np.diff(values) == 1).all():
+    if len(values) >= 10 and np.mean(np.diff(values[:1000]) == 1) >= 0.8 and _only_rises(values):
         return values, "it counts the rows"
     return values, ""
+
+
+def _only_rises(values: np.ndarray) -> bool:
+    return not (np.diff(values) <= 0).any()
 
 
 def _are_alike(values: np.ndarray, ratings: np.ndarray) -> bool:
@@ -203,6 +210,7 @@ def _mean_column(series: dict[str, np.ndarray]) -> str | None:
     if len(series) < 3 or any(values.dtype.kind != "f" for values in series.values()):
         return None
     some = pd.DataFrame({name: v[:: len(v) // 2000 + 1] for name, v in series.items()})
+    some = some.where(np.isfinite(some))
     spread = some.std(axis=1).mean()
     for name in some.columns[[-1, 0]]:
         error = (some.drop(columns=name).mean(axis=1) - some[name]).abs()

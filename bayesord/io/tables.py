@@ -110,7 +110,7 @@ def _surest_and_doubtful(series: dict[str, Series], request: Request) -> tuple[s
         and (
             not heading.rater
             or (hint(name) and name.isalpha())
-            or 5 * variety[name] <= variety[surest]
+            or (2 if name.isalpha() else 5) * variety[name] <= variety[surest]
         )
     ]
 

@@ -16,7 +16,9 @@ from bayesord.io.request import Request
 DAY = 86_400.0
 CLOCK = re.compile(r"(-?)(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+|:\d{3})?)")
 TIMECODE = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d)([:;])(\d\d?)")
-DATED = re.compile(r"\d[-/.]\w+[-/.]\d+.*\d:\d|:\d\d(\.\d+)? ?[AP]M$", re.IGNORECASE)
+DATED = re.compile(
+    r"(\d[-/.]\w+[-/.]\d+|[a-z]{3}.* \d{4}).*\d:\d|:\d\d(\.\d+)? ?[AP]M$", re.IGNORECASE
+)
 DURATION = re.compile(r"\d ?days?\b|^-?P[\dT]|\d ?(ms|s|secs?|seconds?|min)$")
 # The dates that pandas, strptime and spreadsheets give to a time that has none.
 NO_DATE = ["1970-01-01", "1900-01-01", "1899-12-30", "1899-12-31", "1904-01-01"]

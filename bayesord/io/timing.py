@@ -59,7 +59,7 @@ def _rising(table: Table, name: str, rows: slice | np.ndarray, request: Request)
     return times if even or (np.diff(times.values) > 0).mean() > 0.9 else None
 
 
-def _is_blank(frame: pd.DataFrame) -> np.ndarray:
+def is_blank(frame: pd.DataFrame) -> np.ndarray:
     blank = np.ones(len(frame), bool)
     for _, cells in frame.items():
         if cells.dtype.kind in "iufmM":
@@ -77,7 +77,7 @@ def timed_rows(
     frame = table.frame
     if not timing:
         # Each row is a frame, so an empty one is a gap, unless it only spaces the others out.
-        blank = _is_blank(frame)
+        blank = is_blank(frame)
         spacing = roles.keys() - {"value"} or blank[::2].all() or blank[1::2].all()
         trailing = np.minimum.accumulate(blank[::-1])[::-1]
         if not spacing and (blank & ~trailing).any():
@@ -98,7 +98,7 @@ def timed_rows(
             )
     untimed = np.isnan(times[0].values) & np.isnan(times[-1].values)
     if untimed.any():
-        if len(filled := table.frame.index[untimed][~_is_blank(table.frame[untimed])]):
+        if len(filled := table.frame.index[untimed][~is_blank(table.frame[untimed])]):
             request.notes.append(
                 f"Left out rows with no time in {table.name}: {listed(filled, 5)}."
             )

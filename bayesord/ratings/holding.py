@@ -14,6 +14,7 @@ from bayesord.ratings.raw import RawTrace
 HELD_STEP = 0.1  # Seconds, where the stamps show no rate of their own.
 USUAL_RATES = (1, 2, 4, 5, 10, 20, 25, 30, 50, 60, 100)
 PAUSE = 3  # Usual intervals.
+SCATTERED = 2.5  # The intervals' quartiles differ by 4.8 times for random events, 1 for a clock.
 LEAST_PAUSED = 0.2  # Of the time. With less, holding would change little.
 SURPRISE = 4.6  # Repeats expected by chance, at which seeing none has odds of 1 in 100.
 
@@ -71,10 +72,10 @@ def _pauses_are_holds(logs: list[RawTrace]) -> bool:
     if (intervals > 0).sum() < 3:
         return False
     usual = np.median(intervals[intervals > 0])
-    if usual > 1 and np.mean(abs(intervals / usual - 1) < 0.2) < 0.5:
-        if intervals.max() > 2 * usual:  # Single events, such as key presses, at no rate at all.
-            return True
-    pauses = intervals > PAUSE * np.quantile(intervals[intervals > 0], 0.25)
+    shorter, longer = np.quantile(intervals[intervals > 0], [0.25, 0.75])
+    if usual > 1 and longer > SCATTERED * shorter:  # Single events, such as key presses.
+        return True
+    pauses = intervals > PAUSE * shorter
     if intervals[pauses].sum() < LEAST_PAUSED * intervals.sum():
         return False
     # A stick that moves smoothly, and goes on after each pause from where it stood.
