@@ -13,6 +13,8 @@ from bayesord.ratings import KEYS
 from bayesord.results.labelled import Labelled
 from bayesord.threads import in_threads
 
+LONGEST_STAY = 3600.0  # Seconds, where the fitted ratings are not at hand. Raters move sooner.
+
 
 def entropy(probabilities: np.ndarray) -> np.ndarray:
     """In bits, over the last axis."""
@@ -96,11 +98,24 @@ def transitions(fit: Labelled, prob: float, step: float | None) -> pd.DataFrame:
     return long_table(fit, fit.model.estimates.keys, dims.MATRIX, columns)
 
 
+def _longest_stay(fit: Labelled) -> np.ndarray | float:
+    """The longest mean stay that each HMM's ratings could show: twice all that they last."""
+    if not fit.has_ratings or fit.labelled.predicted:
+        return LONGEST_STAY
+    rows = fit.model.estimates.rows_of(fit.ratings)
+    return 2 * np.bincount(rows, fit.ratings.length * fit.ratings.step)[:, None]
+
+
 def dwell_times(fit: Labelled, prob: float) -> pd.DataFrame:
     draws = fit.model.draws.transition
     seconds = dwell_steps(draws) * fit.step
     columns = {"seconds": np.median(seconds, axis=0)} | fit.model.interval(seconds, prob)
     columns["share"] = stationary(draws).mean(0)
+    if "upper" not in columns:
+        # A state that was never left has only a floor for its chance of ending, which would give
+        # a stay of days and nearly all of the long run.
+        endless = columns["seconds"] > _longest_stay(fit)
+        columns["seconds"][endless], columns["share"][endless.any(1)] = np.nan, np.nan
     return long_table(fit, fit.model.estimates.keys, [dims.STATE], columns)
 
 
@@ -110,7 +125,9 @@ def status(fit: Labelled) -> pd.DataFrame:
     table = ratings.traces[KEYS].assign(
         status=own.status, stopped=own.stopped, iterations=own.iterations
     )
-    table.loc[ratings.flat, "status"] = "flat trace, one label; " + table["status"]
+    table.loc[ratings.flat & ~ratings.single, "status"] = (
+        "flat trace, one label; " + table["status"]
+    )
     table.loc[fit.labelled.sharpening > 1, "status"] = (
         table["status"] + "; decoded more sharply to keep the ratings' order"
     )
