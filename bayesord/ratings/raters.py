@@ -170,7 +170,7 @@ def screen_raters(ratings: Ratings) -> pd.DataFrame:
             )
     traces = pd.DataFrame({key: ratings.keys[key] for key in KEYS})
     table = (
-        traces.assign(flat=ratings.flat, correlation=correlation)
+        traces.assign(flat=ratings.flat & ~ratings.single, correlation=correlation)
         .groupby(["rater", "dimension"])
         .agg(traces=("flat", "size"), flat=("flat", "sum"), correlation=("correlation", "mean"))
         .reset_index()

@@ -105,6 +105,11 @@ class Ratings:
         low, high = self.extremes
         return high - low <= 1e-12 * np.maximum(abs(low), abs(high))
 
+    @property
+    def single(self) -> np.ndarray:
+        """For each trace, whether it is one segment, and so had no chance to move."""
+        return (self.length == 1) & (self.spans is not None)
+
     @cached_property
     def comparable(self) -> np.ndarray:
         """The values that models see: a relative trace is stretched to run from 0 to 1."""
@@ -379,7 +384,9 @@ class Ratings:
         missing = np.add.reduceat(np.isnan(self.values), self.first, dtype=np.int64)
         low, high = self.extremes
         table = self.traces.rename(columns={"length": "frames"})
-        return table.assign(missing=missing, lowest=low, highest=high, flat=self.flat)
+        return table.assign(
+            missing=missing, lowest=low, highest=high, flat=self.flat & ~self.single
+        )
 
     def __repr__(self) -> str:
         facts = summary.Summary(*(getattr(self, name) for name in summary.Summary._fields))
