@@ -131,7 +131,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if risky else cell
 
 
-def _csv_bytes(frame: pd.DataFrame, header: bool) -> pa.Buffer:
+def csv_bytes(frame: pd.DataFrame, header: bool) -> pa.Buffer:
     columns = {}
     for name, column in frame.items():
         cells = pa.array(column, from_pandas=True)
@@ -165,7 +165,7 @@ def write_pieces[T](make: Callable[[T], pd.DataFrame], pieces: Sequence[T], path
     elif path.suffix.lower() == ".csv":
         with path.open("wb") as file:
             for text in in_threads(
-                lambda at: _csv_bytes(make(pieces[at]), at == 0), range(len(pieces))
+                lambda at: csv_bytes(make(pieces[at]), at == 0), range(len(pieces))
             ):
                 file.write(text)
     else:

@@ -118,10 +118,14 @@ def _votes(fit: Labelled, track: Track, low: int, high: int) -> Votes:
     return votes
 
 
-def piece_table(fit: Labelled, piece: Piece, spans: bool = False) -> pd.DataFrame:
+def piece_table(
+    fit: Labelled, piece: Piece, spans: bool = False, slots: np.ndarray | None = None
+) -> pd.DataFrame:
+    """A row for each of the piece's rated slots, or else for each of `slots`, rated or not."""
     track = fit.tracks[piece.dimension]
     line, votes = track.timeline, _votes(fit, track, piece.low, piece.high)
-    slots = piece.low + np.flatnonzero(votes.raters)
+    if slots is None:
+        slots = piece.low + np.flatnonzero(votes.raters)
     if len(slots) < len(votes.raters):
         votes = Votes(*(part[slots - piece.low] for part in votes))
     trace = line.first_trace[line.recording_of(slots)]
