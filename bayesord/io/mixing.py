@@ -204,7 +204,8 @@ def _interleaved(time: np.ndarray, value: np.ndarray) -> bool:
     """
     intervals = np.diff(time)
     short = intervals < intervals.mean() / 2
-    if short.mean() < 0.4 or (~short).sum() < 3:
+    # A few uneven stamps fall into bunches by chance, though not onto the very same times.
+    if short.mean() < 0.4 or (~short).sum() < (10 if intervals[short].any() else 3):
         return False
     between, sizes = np.diff(time[1:][~short]), np.diff(np.flatnonzero(~short))
     size = int(np.median(sizes))

@@ -89,7 +89,7 @@ def timed_rows(
             request.notes.append("Left out rows that repeat the header.")
             table = replace(table, frame=frame[~again])
     times = [read_times(table, name, request) for name in timing]
-    if all(np.isfinite(column.values).all() for column in times):
+    if all(np.isfinite(column.values.sum()) for column in times):
         return table, times
     for name, column in zip(timing, times, strict=True):
         if (endless := np.isinf(column.values)).any():
