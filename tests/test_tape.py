@@ -88,8 +88,8 @@ def test_a_whole_models_gradient(build):
     tape = density_tape(model, point)
     found = Runner(tape)(np.concatenate([value.ravel() for value in moved]))
     expected = walk([logp, *pytensor.grad(logp, list(point))], dict(zip(point, moved, strict=True)))
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+    flat = np.concatenate([np.ravel(part) for part in expected])
+    np.testing.assert_allclose(np.r_[*found], flat, rtol=1e-9, atol=1e-9)
     assert build is own_model or len(tape.functions) == 1, "an Op has fallen back on Python"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 
@@ -118,10 +119,10 @@ def sample_model(
 
 
 def density_tape(model: pm.Model, point: dict[Any, np.ndarray], check_bounds: bool = True) -> Tape:
-    """From the value variables to the log-probability and its gradient in each of them."""
+    """From the value variables to the log-probability and its gradient, end to end."""
     logp = model.logp()
     slopes: Any = pytensor.grad(logp, list(point), disconnected_inputs="ignore")
-    return record(point, [logp, *slopes], check_bounds)
+    return record(point, [logp, pt.concatenate([slope.ravel() for slope in slopes])], check_bounds)
 
 
 def _room_for(shapes: Sequence[tuple[int, ...]], sampler: Sampler) -> list[np.ndarray]:
@@ -153,16 +154,16 @@ def _density(size: int, position_at: int, gradient_at: int, logp_at: int, data_a
     """What nutpie calls. See `DENSITY`, and `_Chain` for the data."""
     data = pointer(data_at, np.int64)
     stopping, machine, memory_at, tape_at = data[0], data[1], data[2], data[3]
-    inputs, outputs, memory = data[4], data[5], pointer(memory_at, np.float64)
+    inputs, total, slopes, memory = data[4], data[5], data[6], pointer(memory_at, np.float64)
     position, gradient = pointer(position_at, np.float64), pointer(gradient_at, np.float64)
     for i in range(size):
         memory[inputs + i] = position[i]
     if stopping or call(machine, memory_at, tape_at):
         return 1
-    logp = pointer(logp_at, np.float64)[0] = memory[outputs]
+    logp = pointer(logp_at, np.float64)[0] = memory[total]
     faults = 0
     for i in range(size):
-        slope = gradient[i] = memory[outputs + 1 + i]
+        slope = gradient[i] = memory[slopes + i]
         faults += not abs(slope) < np.inf
     return 1 if faults or not abs(logp) < np.inf else 0
 
@@ -182,7 +183,8 @@ class _Chain:
         self.failure: BaseException | None = None
         machine = c_address(run, FUNCTION)
         places = self.runner.memory.ctypes.data, density.rows.ctypes.data
-        self.data = np.array([False, machine, *places, density.inputs.start, density.outputs.start])
+        addresses = [part.start for part in (density.inputs, *density.outputs)]
+        self.data = np.array([False, machine, *places, *addresses])
         size = density.inputs.stop - density.inputs.start
         self.running = nutpie.sample(
             nutpie_target(

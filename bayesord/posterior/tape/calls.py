@@ -64,8 +64,11 @@ def hidden_markov(states: int, values_rank: int, steps_rank: int) -> Native:
             _array(memory, table, 12, three),
             _array(memory, table, 13, four),
         )
-        outputs.probabilities.fill(0.0)  # The kernel leaves their padding alone.
-        outputs.steps_slope.fill(0.0)
+        for trace in range(len(length)):  # The kernel leaves padding alone.
+            if len(values_axes) == 3:
+                outputs.probabilities[trace, length[trace] :].fill(0.0)
+            if len(steps_axes) == 4:
+                outputs.steps_slope[trace, length[trace] :].fill(0.0)
         forward_backward(*kernel_arguments(inputs, outputs, each))
         return 0
 

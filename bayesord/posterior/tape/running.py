@@ -8,7 +8,7 @@ import numpy as np
 from bayesord.errors import InputError
 from bayesord.hmm.lanes import WIDTH
 from bayesord.posterior.tape.machine import ARGUMENTS, Code, run
-from bayesord.posterior.tape.writing import Instruction, Writer
+from bayesord.posterior.tape.writing import ZERO, Instruction, Writer
 
 MOST_AXES = 8  # Of a call's array. Its entry in the table is its address, then this many lengths.
 
@@ -17,10 +17,9 @@ class Tape:
     """The instructions that the outputs need, with blocks that are done with used again."""
 
     def __init__(self, writer: Writer, inputs: np.ndarray, outputs: Sequence[np.ndarray]) -> None:
-        flat = np.concatenate([output.ravel() for output in outputs])
-        first_output = writer.contiguous(flat)
+        firsts = np.array([writer.contiguous(array) for array in (inputs, *outputs)])
         self._starts = np.array(writer.starts)
-        kept = np.r_[0, inputs[:1], first_output]
+        kept = np.r_[ZERO, firsts]
         needed, last_read = self._needed(writer.instructions, kept)
         self._place(needed, last_read)
         self.constants = {
@@ -28,12 +27,9 @@ class Tape:
             for start, numbers in writer.constants.items()
             if self._block(start) in last_read
         }
-        self.inputs, self.outputs = (
-            slice(start := int(self._moved(first)), start + size)
-            for first, size in (
-                (kept[1] if inputs.size else 0, inputs.size),
-                (first_output, flat.size),
-            )
+        self.inputs, *self.outputs = (
+            slice(start, start + array.size)
+            for start, array in zip(self._moved(firsts).tolist(), (inputs, *outputs), strict=True)
         )
         self.shapes = [output.shape for output in outputs]
         self.functions = [step.function for step in needed if step.code == Code.CALL]
@@ -125,15 +121,14 @@ class Runner:
         for start, numbers in tape.constants.items():
             self.memory[start : start + numbers.size] = numbers
         self._locations = self.memory.ctypes.data, tape.rows.ctypes.data
-        ends = np.cumsum([np.prod(shape, dtype=int) for shape in tape.shapes])
-        pieces = np.split(self.memory[tape.outputs], ends[:-1])
-        self._outputs = [
-            part.reshape(shape) for part, shape in zip(pieces, tape.shapes, strict=True)
-        ]
+        self.inputs = self.memory[tape.inputs]
+        places = zip(tape.outputs, tape.shapes, strict=True)
+        self._outputs = [self.memory[place].reshape(shape) for place, shape in places]
 
-    def __call__(self, inputs: np.ndarray) -> list[np.ndarray]:
-        """From all inputs end to end. The next call overwrites the outputs."""
-        self.memory[self.tape.inputs] = inputs
+    def __call__(self, inputs: np.ndarray | None = None) -> list[np.ndarray]:
+        """From all inputs end to end, or `self.inputs`. The next call overwrites the outputs."""
+        if inputs is not None:
+            self.inputs[:] = inputs
         if run(*self._locations):
             self.raise_failure()
         return self._outputs
