@@ -12,6 +12,7 @@ BENCHMARKS = [
     em.iteration,
     em.em,
     posterior.gradient,
+    posterior.general_gradient,
     posterior.sampling,
     posterior.start_up,
     files.small_file,

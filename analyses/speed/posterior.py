@@ -9,89 +9,134 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from common import bo, case, green
+from scipy.stats import norm
 
 from bayesord import hmm
 from bayesord.hmm.chains import sticky
-from bayesord.posterior.op import MarginalLikelihood, log_likelihood
-from speed.harness import CORES, STATES, process, row, timed
+from bayesord.posterior.op import Inputs, MarginalLikelihood, Outputs, log_likelihood
+from bayesord.posterior.tape import Runner, record
+from speed.harness import CORES, STATES, in_turn, process, row, timed
 
-sys.path.append(str(Path(__file__).resolve().parents[2]))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
 
 
-def in_jax(values, rated, mean, sd, transition, initial):
-    """The forward recursion for all traces at once; quicker than a vmap of dynamax's filter."""
+def _evidence_in_jax(log_evidence, transition, initial):
+    """The forward recursion for all traces at once; quicker than a vmap of dynamax's filter.
+
+    Time is the first axis of the evidence, and of the transitions if they vary.
+    """
     import jax
     import jax.numpy as jnp
 
-    density = jnp.where(
-        rated.T[..., None], jax.scipy.stats.norm.logpdf(values.T[..., None], mean, sd), 0
-    )
-    top = jax.lax.stop_gradient(density.max(-1, keepdims=True))
+    top = jax.lax.stop_gradient(log_evidence.max(-1, keepdims=True))
 
-    def step(predicted, evidence):
+    def step(predicted, frame):
+        evidence, matrix = frame
         joint = predicted * evidence
         total = joint.sum(-1, keepdims=True)
-        return ((joint / total)[..., None] * transition).sum(-2), total
+        return ((joint / total)[..., None] * (transition if matrix is None else matrix)).sum(
+            -2
+        ), total
 
-    return (jnp.log(jax.lax.scan(step, initial, jnp.exp(density - top))[1]) + top).sum((0, 2))
+    frames = jnp.exp(log_evidence - top), transition if transition.ndim == 4 else None
+    return (jnp.log(jax.lax.scan(step, initial, frames)[1]) + top).sum((0, 2))
+
+
+def in_jax(values, mean, sd, transition, initial):
+    """For Gaussians. NaN is a frame with no rating."""
+    import jax
+    import jax.numpy as jnp
+
+    values = values.T[..., None]
+    density = jax.scipy.stats.norm.logpdf(jnp.nan_to_num(values), mean, sd)
+    return _evidence_in_jax(jnp.where(jnp.isnan(values), 0, density), transition, initial)
+
+
+def _simulated_cases():
+    """Each case's name, values (traces, steps) and models."""
+    sizes = [(states, 480, 160) for states in STATES] + [(3, 9000, 14), (3, 4, 10_000)]
+    for states, traces, steps in sizes:
+        even = np.ones((traces, states))
+        moves = np.tile(sticky(states, 0.1), (traces, 1, 1))
+        models = hmm.Parameters(even * np.arange(states), even * 0.4, moves, even / states)
+        values = hmm.draw_traces(np.full(traces, steps), models, np.random.default_rng(0))[1]
+        yield f"{traces:,} traces of {steps:,}, {states} states", values.reshape(traces, -1), models
+
+
+def _value_and_slopes(likelihood, arrays):
+    """Symbolic inputs, then the total and its slope in each."""
+    inputs = [pt.tensor(shape=(None,) * array.ndim) for array in arrays]
+    total = likelihood(*inputs).sum()
+    return inputs, [total, *pytensor.grad(total, inputs)]
+
+
+def _as_sampled(likelihood, arrays):
+    """The function that our sampler would call, with its inputs in place as JAX's are."""
+    inputs, outputs = _value_and_slopes(likelihood, arrays)
+    runner = Runner(record(dict(zip(inputs, arrays, strict=True)), outputs))
+    runner.inputs[:] = np.concatenate([array.ravel() for array in arrays])
+    return runner
+
+
+def _jitted(likelihood, arrays):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    slopes = jax.jit(jax.value_and_grad(lambda parts: likelihood(*parts).sum()))
+    on_device = jax.device_put(tuple(arrays))
+    return lambda: jax.tree.leaves(jax.block_until_ready(slopes(on_device)))
+
+
+def _gradient_row(work, name, peer, target, ours, theirs, our_layout=np.asarray):
+    pairs = zip(map(our_layout, theirs()), ours(), strict=True)
+    error = max(abs(found - mine).max() / abs(mine).max() for found, mine in pairs)
+    return row(work, name, peer, target, *in_turn([ours, theirs], 20), f"to {error:.0e}")
 
 
 def gradient():
-    import jax
+    from plain_pymc import log_likelihood as in_scan
 
-    from models import reference
-
-    jax.config.update("jax_enable_x64", True)
-    for states, traces, steps in [
-        (3, 480, 160),
-        (2, 480, 160),
-        (5, 480, 160),
-        (7, 480, 160),
-        (3, 9000, 14),
-        (3, 4, 10_000),
-    ]:
-        even = np.ones((traces, states))
-        models = hmm.Parameters(
-            even * np.arange(states),
-            even * 0.4,
-            np.tile(sticky(states, 0.1), (traces, 1, 1)),
-            even / states,
-        )
-        values = hmm.draw_traces(np.full(traces, steps), models, np.random.default_rng(0))[
-            1
-        ].reshape(traces, -1)
-        arrays = values, np.ones(values.shape, bool), *models
-
-        def compiled(likelihood, arrays=arrays):
-            inputs = [pt.tensor(dtype=array.dtype, shape=(None,) * array.ndim) for array in arrays]
-            total = likelihood(*inputs).sum()
-            function = pytensor.function(
-                inputs, [total, *pytensor.grad(total, inputs[2:])], trust_input=True
-            )
-            return function(*arrays), function
-
-        mine, ours = compiled(partial(log_likelihood, states))
-        on_device = jax.device_put(arrays)
-        slopes = jax.jit(jax.value_and_grad(lambda *a: in_jax(*a).sum(), (2, 3, 4, 5)))
-        scan = compiled(reference.log_likelihood)[1]
+    for name, values, models in _simulated_cases():
+        rated, states = np.ones(values.shape, bool), models.mean.shape[1]
+        ours = _as_sampled(partial(log_likelihood, states, values, rated), models)
+        graph = _value_and_slopes(partial(in_scan, *map(pytensor.shared, (values, rated))), models)
         peers = {
-            "PyTensor scan": (12, lambda f=scan, a=arrays: f(*a)),
-            "JAX": (4, lambda f=slopes, a=on_device: jax.tree.leaves(jax.block_until_ready(f(*a)))),
+            "PyTensor scan": (12, partial(pytensor.function(*graph, trust_input=True), *models)),
+            "JAX": (4, _jitted(partial(in_jax, values), models)),
         }
-        seconds = timed(lambda f=ours, a=arrays: f(*a), 30)[0]
-        for peer, (target, work) in peers.items():
-            theirs, found = timed(work, 10)
-            error = max(abs(a - b).max() / abs(b).max() for a, b in zip(found, mine, strict=True))
-            yield row(
-                "Log-probability and gradient",
-                f"{traces:,} traces of {steps:,}, {states} states",
-                peer,
-                target,
-                seconds,
-                theirs,
-                f"to {error:.0e}",
+        for peer, (target, theirs) in peers.items():
+            yield _gradient_row("Log-probability and gradient", name, peer, target, ours, theirs)
+
+
+def general_gradient():
+    """From log-evidence. Each side has its arrays in the order of axes that suits it."""
+
+    def swapped(array):
+        by_frame = array.ndim > 2 and array.shape[:2] in (values.shape, values.shape[::-1])
+        return np.ascontiguousarray(array.swapaxes(0, 1)) if by_frame else np.asarray(array)
+
+    def likelihood(evidence, *chain):
+        rated = np.ones(values.shape, bool)
+        return log_likelihood(models.mean.shape[1], evidence, rated, None, None, *chain)
+
+    for name, values, models in _simulated_cases():
+        evidence = norm.logpdf(values[..., None], models.mean[:, None], models.sd[:, None])
+        by_step = models.transition[:, None].repeat(values.shape[1], 1)
+        for work, transition in ("fixed", models.transition), ("per-step", by_step):
+            arrays = evidence, transition, models.initial
+            ours = _as_sampled(likelihood, arrays)
+            theirs = _jitted(_evidence_in_jax, map(swapped, arrays))
+            yield _gradient_row(
+                f"Any emission, {work} transitions", name, "JAX", 4, ours, theirs, swapped
             )
+
+
+def _op_in_jax(*arrays):
+    """JAX differentiates the first output itself, and uses no other."""
+    given = Inputs(*arrays)
+    found = in_jax(given.values, given.mean, given.sd, given.transition, given.initial)
+    return [found] * len(Outputs._fields)
 
 
 def sampling():
@@ -113,24 +158,22 @@ def _sampling(name, ratings, states):
     from pytensor.link.jax.dispatch import jax_funcify
 
     jax.config.update("jax_enable_x64", True)
-    jax_funcify.register(MarginalLikelihood)(
-        lambda op, **_: lambda *arrays: (in_jax(*arrays), *arrays[2:])
-    )
+    jax_funcify.register(MarginalLikelihood)(lambda op, **_: _op_in_jax)
     names, settings = ["level_mean", "transition"], {"draws": 600, "tune": 400, "chains": CORES}
     bo.fit_posterior(ratings, states, draws=5, tune=5)
     ours, fit = timed(lambda: bo.fit_posterior(ratings, states, **settings))
 
     from pymc.model.transform.optimization import freeze_dims_and_data
 
-    model = freeze_dims_and_data(bo.build_model(ratings, states))
+    model = bo.build_model(ratings, states)
+    start = model.initial_point()
+    for variable in model.free_RVs:  # PyMC will not copy a model that has initial values.
+        model.set_initval(variable, None)
+    model = freeze_dims_and_data(model)
     logp = get_jaxified_graph(model.value_vars, [model.logp()])
     outputs = get_jaxified_graph(
         model.value_vars, model.replace_rvs_by_values([model[name] for name in names])
     )
-    start = model.initial_point() | {
-        "seen_mean": model["mean_estimate"].eval(),
-        "seen_log_sd": model["log_sd_estimate"].eval(),
-    }
     start = [np.stack([start[variable.name]] * CORES) for variable in model.value_vars]
 
     def run(tune, draws):
