@@ -121,7 +121,7 @@ def _asked(ratings: Ratings, options: Namespace) -> outputs.Asked:
     for length in lengths:
         ratings.windows(length, options.hop)
     if options.at:
-        times = read_side_table(options.at, ["time"], ["recording"])
+        times = read_side_table(options.at, ["time"], ["recording"], others=True)
         checked_times(times, ratings.extents())
     return outputs.Asked(windows, times)
 

@@ -13,10 +13,11 @@ LONGEST = 15.0  # Seconds.
 # Moves are what lies between these two smoothings, in seconds. Slower drift is much the same at
 # any lag, and quicker jitter is each rater's own.
 QUICKEST, SLOWEST = 0.75, 4.0
-FOLDS, FOLD_SECONDS = 16, 5.0  # Stretches dealt into folds, for the jackknife.
-ZA, ZB, SQ = 0.75, 3, 0.5
-ZU, ZP = 1, 0.5
+FOLDS, FOLD_SECONDS = 16, 5.0  # Stretches are dealt into folds, whose spread gives an error.
 NEAR = 1.5  # Seconds: the lags that any attentive rater may have.
+# The standard errors by which a lag must win. A small lag has little to gain and must be clear.
+# A late rater is common and worth finding, while nobody can be far ahead but by a fault of a clock.
+ERRORS_NEAR, ERRORS_LATE, ERRORS_EARLY = 1.5, 0.6, 3.0
 SWEEPS = 4  # Over all raters; lags seldom change after the second.
 
 
@@ -52,7 +53,7 @@ def moves(survey: Survey) -> np.ndarray:
     )
     move = quick - slow
     size = np.sqrt(ratio(survey.by_rater(move**2), survey.by_rater(survey.duration)))
-    return np.arcsinh(SQ * ratio(move, size[survey.rater]))
+    return np.arcsinh(ratio(move, 2 * size[survey.rater]))
 
 
 def reach_of(longest: float, surveys: list[Survey]) -> int:
@@ -67,7 +68,6 @@ def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
     total, count = np.zeros((2, moves.size))
     lags = np.zeros(len(moves.slots))
     moving = [rater for rater, own in enumerate(moves.values) if own.any()]
-
     doubtful: set[int] = set()
 
     def place(rater: int, sign: int) -> None:
@@ -84,8 +84,6 @@ def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
 
     for rater in moving:
         place(rater, 1)
-    # One rater moves at a time: two who chased each other at once would only swap places.
-    # The one with most to gain goes first, so that names cannot matter.
     found, as_given = {}, {}
     for rater, sums in each_in_turn():
         found[rater], as_given[rater] = _clear_lag(sums, 0, step), sums[:, reach].sum()
@@ -94,7 +92,9 @@ def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
         if as_given[rater] < 0:
             place(rater, -1)
             doubtful.add(rater)
-    moving.sort(key=lambda rater: -found[rater].gain)
+    # One rater moves at a time: two who chased each other at once would only swap places.
+    # The one with most to gain goes first, so that names cannot matter.
+    moving.sort(key=lambda rater: (-found[rater].gain, as_given[rater]))
     if not any(lag.steps for lag in found.values()):
         return lags
     for _ in range(SWEEPS):
@@ -164,31 +164,29 @@ class Lag(NamedTuple):
 
 
 def _clear_lag(sums: np.ndarray, otherwise: int, step: float) -> Lag:
-    """The best lag, if it clearly beats `otherwise`. A far one must also beat all near ones.
-
-    Clearly means by a standard error over folds, or by two to put a rater far ahead of the rest.
-    """
+    """The best lag, if it clearly beats `otherwise`. A far one must beat all near ones too."""
     if len(sums) < 2:
         return Lag(otherwise, 0)
     whole, reach = sums.sum(0), sums.shape[1] // 2
     usual = otherwise + reach
     seconds = (np.arange(len(whole)) - usual) * step
 
-    def beats(one: int, other: int, errors: float = 1) -> bool:
+    def beats(one: int, other: int, errors: float) -> bool:
+        # Few folds give a poor estimate of the error, so it is taken as if there were them all.
         lead = sums[:, one] - sums[:, other]
-        return lead.sum() > errors * lead.std(ddof=1) * np.sqrt(len(lead)) + 1e-6
+        return lead.sum() > errors * lead.std(ddof=1) * np.sqrt(FOLDS) + 1e-6
 
     # A periodic stimulus matches again a period later, and then the nearer peak is meant.
     best = int((whole * (1 - 0.1 * abs(seconds) / abs(seconds).max())).argmax())
     near = int(np.where(abs(seconds) <= NEAR, whole, -np.inf).argmax())
-    if abs(seconds[best]) > 2 * NEAR and not beats(best, near, ZA if seconds[best] > 0 else ZB):
-        best = near
+    errors = ERRORS_LATE if seconds[best] > 0 else ERRORS_EARLY
+    if abs(seconds[best]) <= 2 * NEAR:
+        errors = ERRORS_NEAR
+    elif not beats(best, near, errors):
+        best, errors = near, ERRORS_NEAR
     # The edge of the search is no peak. Nor is the side lobe of a rater who is upside down.
-    if (
-        best in (0, 2 * reach)
-        or whole[best] <= max(-whole[usual], 0)
-        or not beats(best, usual, ZU * (FOLDS / len(sums)) ** ZP)
-    ):
+    is_peak = 0 < best < 2 * reach and whole[best] > max(-whole[usual], 0)
+    if not (is_peak and beats(best, usual, errors)):
         return Lag(otherwise, 0)
     before, peak, after = whole[best - 1 : best + 2]
     between = np.clip((after - before) / max(2 * (2 * peak - before - after), 1e-12), -0.5, 0.5)

@@ -12,7 +12,7 @@ from bayesord.consensus.scaling import USUAL_GAINS, Scaling, scale_raters
 from bayesord.consensus.spectrum import UNKNOWN, Measured, Spectrum, measure
 from bayesord.consensus.survey import SECONDS, Survey, ratio
 from bayesord.consensus.timeline import Timeline
-from bayesord.consensus.weighing import KINDS, weigh_raters
+from bayesord.consensus.weighing import Habits, weigh_raters
 from bayesord.hmm import Traces
 from bayesord.ratings import Ratings
 
@@ -122,14 +122,9 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
         flat = traces == 0
         reach = np.exp(ratio(np.bincount(line.rater, np.log(material.unit / unit)), traces))
     common = scaling.common(survey)
-    trust = weigh_raters(
-        survey, common, reach, eventful, flat, lag != 0, given["weight"].to_numpy()
-    )
-
-    weight = _in_raters(survey, trust.weight)
-    advice = np.array([*KINDS], object)[trust.kind]
-    advice[(advice == "keep") & (lag >= LATE)] = "late"
-    advice[flat] = "flat"
+    habits = Habits(reach, eventful, flat, shifted=lag != 0)
+    trust = weigh_raters(survey, common, habits, given["weight"].to_numpy())
+    weight, advice = _in_raters(survey, trust.weight), _advice(trust.standing, lag, flat)
     raters = pd.DataFrame(
         scaling._asdict()
         | {"weight": weight, "agreement": trust.agreement, "lag": lag, "advice": advice},
@@ -162,6 +157,17 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
         gain_variance=gains,
     )
     return Learnt(fusion, agreement, material)
+
+
+def _advice(standing: np.ndarray, lag: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """A word for each rater. Each kind begins about halfway between its standing and the next."""
+    kinds = {
+        "flat": flat,
+        "reversed": standing < -0.55,
+        "late": (lag >= LATE) & ~(standing < 0.25),  # Below that, the lag is a chance match.
+        "noisy": standing < 0.5,
+    }
+    return np.select(list(kinds.values()), list(kinds), "keep").astype(object)
 
 
 def _as_before_choosing(measured: Measured, ratings: Ratings, dimension: str) -> Measured:

@@ -7,7 +7,7 @@ import numpy as np
 from bayesord.consensus.bands import BANDS_FOR_A_LOOK, MEMORIES, bands, independent_looks
 from bayesord.consensus.survey import Survey, ratio
 
-PRIOR_LOOKS = 6.0  # A band with fewer looks than this mostly takes the agreement of all bands.
+PRIOR_LOOKS = 12.0  # A band with fewer looks than this mostly takes the agreement of all bands.
 LEAST_AGREEMENT = 0.01  # So that raters with nothing in common still give a shape to label.
 RATER_SPREAD = 0.55  # Of log(signal / noise) between raters: a good one has thrice a poor one's.
 UNKNOWN = 5.0  # An uncertainty that allows any agreement from none to perfect.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.consensus.agreement import GOOD
+from bayesord.consensus.lags import LONGEST
 from bayesord.errors import InputError, listed, require_positive
 from bayesord.results.labelled import Labelled
 
@@ -84,3 +85,37 @@ def rater_sentences(fit: Labelled, dimension: str) -> list[str]:
         for advice, fault in FAULTS.items()
         if len(names := table["rater"][table["advice"] == advice])
     ]
+
+
+def methods_sentences(fit: Labelled) -> list[str]:
+    """How the consensus was made, for a paper's methods."""
+    voted = [name for name in fit.tracks if fit.votes(name)]
+    scaled = "each trace was standardised, " * fit.ratings.relative
+    aligned = f"any clear lag of up to {LONGEST:g} s behind the other raters was removed, " * (
+        fit.ratings.spans is None
+    )
+    text = [
+        f"For the consensus, {scaled}{aligned}each rater's offset and gain were matched to the "
+        "other raters' on the same material, and raters were weighted by their range and their "
+        "correlation with the rest. The weighted mean was filtered to keep, at each time scale, "
+        "the share of its variance that raters had in common."
+    ]
+    if len(voted) < len(fit.tracks):
+        text.append(
+            "This fused rating was labelled with a Gaussian hidden Markov model of its own, and "
+            "each label's probability was taken from the fused rating's error."
+        )
+    if voted:
+        text.append(f"The consensus label of {listed(voted)} is the median of the raters' labels.")
+    known = reliability(fit).dropna(subset="reliability")
+    figures = [
+        f"{row.reliability:.2f} for {row.dimension} (90% interval {row.lower:.2f} to {row.upper:.2f})"
+        for row in known.itertuples()
+    ]
+    if figures:
+        chosen = any(step.action == "keep_agreeing" for step in fit.ratings.preparation)
+        text.append(
+            "The fused rating's reliability, its expected correlation with a second panel's, was "
+            f"{listed(figures)}{', judged as before raters were chosen' * chosen}."
+        )
+    return text
