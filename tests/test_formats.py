@@ -159,9 +159,7 @@ def test_forrests_words_survive(data):
     labels = bo.fit_em(
         bo.read_ratings(data / "forrest/av1{rater}.csv", split_by="character", drop_conflicts=True)
     ).labels()
-    given = pd.read_csv(data / "forrest/av1o02.csv").assign(
-        recording=lambda t: "recording/" + t["character"]
-    )
+    given = pd.read_csv(data / "forrest/av1o02.csv").assign(recording=lambda t: t["character"])
     both = labels.query("rater == 'o02' and dimension == 'arousal'").merge(
         given, on=["recording", "start", "end"]
     )

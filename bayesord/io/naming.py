@@ -19,6 +19,7 @@ LIKELY = frozenset(
     "stress".split()
 )
 EMOTIONS = frozenset("joy happiness anger fear sadness disgust surprise amusement".split())
+UNNAMED = "recording"  # What a recording is called when nothing names it.
 DIMENSIONS = SURE | LIKELY | EMOTIONS
 SEPARATORS = "_-. /@:"
 
@@ -66,7 +67,7 @@ class Place:
             )
             raise InputError(f"{self.origin} names neither its recording nor its rater. {advice}")
         if not recording:
-            recording, stem = stem or "recording", ""
+            recording, stem = stem or UNNAMED, ""
         known = dimension.casefold() in DIMENSIONS
         return recording, rater or stem or "rater", dimension.casefold() if known else dimension
 

@@ -78,7 +78,10 @@ def read(table: Table, place: Place, request: Request) -> list[RawTrace]:
     traces = []
     for trace in table_traces(replace(table, frame=frame), place, request):
         assert trace.rows is not None
-        recording, name = trace.recording.rsplit("/", 1) if sessions else (trace.recording, "")
+        recording, name = (
+            trace.recording.rpartition("/")[::2] if sessions else (trace.recording, "")
+        )
+        recording = recording or str(trace.source)
         session = Session(float(np.nan_to_num(stamps[trace.rows[0]])), name)
         traces.append(
             replace(trace, recording=recording, held=HELD_STEP, shared_clock=True, session=session)

@@ -58,7 +58,7 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
     traces = []
     for labels, members in groups:
         named = dict(zip(keys, labels, strict=False))
-        part = "".join(f"/{label}" for label in labels[len(keys) :])
+        parts = [str(label) for label in labels[len(keys) :]]
         time, *end = (column[members] for column in stamps)
         rows = (
             numbered[members]
@@ -74,7 +74,7 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
                 named.get("dimension", heading.dimension),
             )
             trace = RawTrace(
-                source + part,
+                "/".join(parts if parts and source == naming.UNNAMED else [source, *parts]),
                 rater,
                 dimension,
                 time,

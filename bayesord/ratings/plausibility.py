@@ -9,7 +9,7 @@ import numpy as np
 from bayesord.errors import InputError, listed
 from bayesord.ratings.raw import RawTrace
 
-SAMPLE = 100_000  # Values from which a first look is taken.
+SAMPLE = 30_000  # Values from which a first look is taken.
 MOST_CODES = 3  # At either end of the scale.
 CODE = re.compile(r"-9+(\.9+)?|99+(\.9+)?|-?(88+|77+|9+[78]|255|3276[78]|65535)")
 WALL_CLOCK = 3600  # Seconds. A trace that starts later than this is timed by some other clock.
@@ -68,6 +68,8 @@ def check_clocks(traces: list[RawTrace], trusted: bool, notes: list[str]) -> Non
             last = trace.time[-1] if trace.end is None else trace.end.max()
             panels[trace.recording, trace.dimension].append((trace.time[0], last, trace))
     for (recording, _), spans in panels.items():
+        if all(first == spans[0][0] for first, *_ in spans):
+            continue
         spans.sort(key=lambda span: span[0])
         reach, longest = spans[0][1], max(last - first for first, last, _ in spans)
         for (opens, closes, earlier), (first, last, later) in pairwise(spans):
@@ -113,7 +115,7 @@ def check_identical(traces: list[RawTrace], notes: list[str]) -> None:
     for trace in traces:
         size = len(trace.value)
         if trace.survey.lowest < trace.survey.highest and size >= VARIED:
-            alike[size, trace.survey.lowest, trace.value[:: size // 16].tobytes()].append(trace)
+            alike[size, trace.survey.lowest, trace.value[size // 2 :][:8].tobytes()].append(trace)
     twins = []
     for members in (members for members in alike.values() if len(members) > 1):
         seen: dict[bytes, RawTrace] = {}

@@ -47,7 +47,7 @@ def _survey(time: np.ndarray, value: np.ndarray) -> tuple:
     return lowest, highest, rated, opening, span, shortest, longest, jitter
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)  # Never changed, but freezing would make each three times as slow to build.
 class RawTrace:
     recording: str
     rater: str
@@ -115,7 +115,7 @@ class RawTrace:
         """The unused column that best tells these pairs of clashing samples apart, if any."""
         shares = {}
         for name, column in self.spare.items() if self.rows is not None else ():
-            codes = pd.factorize(column.loc[list(self.rows)])[0]
+            codes = pd.factorize(column.loc[np.asarray(self.rows)])[0]
             if codes.max() + 1 <= max(2, len(codes) // 2):
                 shares[name] = np.mean(codes[left] != codes[right])
         best = max(shares, key=lambda name: shares[name], default=None)

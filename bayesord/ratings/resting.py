@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesord.ratings.ratings import Ratings
 
-SAMPLE = 200_000  # Frames. Shares of a few per cent are known well enough from this many.
+SAMPLE = 50_000  # Frames. Shares of a few per cent are known well enough from this many.
 LEAST_SHARE = 0.04  # Of all frames. A value that raters only pass through or pause at has 1-3%.
 LEAD = 4  # Times commoner than any other value, so that a Likert scale's mode is no rest.
 TREMOR = 0.02  # Of the scale. Values this near the rest are a hand on the resting stick.
