@@ -7,7 +7,8 @@ STATE, FROM_STATE, TO_STATE = "state", "from_state", "to_state"
 GAP = "gap"  # between neighbouring levels
 SD = "sd"  # one for each state, or one for them all
 MOVE = "move"  # from one state to a different one
-BLOCK = "block"  # the recordings of one group
+RATER_GROUP = "rater_group"
+COLUMN = "column"  # of the design matrix
 MODEL = "model"  # one HMM: a rater's for a dimension, or a trace's
 
 SAMPLE = (CHAIN, DRAW)

@@ -1,7 +1,7 @@
 """Small tables that go with ratings: groups of recordings, segments, categories."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +11,12 @@ import pandas as pd
 from bayesord.errors import InputError, listed
 from bayesord.io.cells import read_tables
 from bayesord.io.columns import find_roles
-from bayesord.io.layout import Expected, Row
-from bayesord.io.numbers import distinct
+from bayesord.io.layout import NUMBER, Expected, Row
+from bayesord.io.numbers import MISSING, distinct, numbers
 from bayesord.io.request import Request
 from bayesord.io.times import read_times
 
-OTHER_NAMES = {"condition": "group", "category": "group", "group": "category"}
+OTHER_NAMES = dict.fromkeys(["condition", "category", "rater_group"], "group") | {"group": "category"}
 
 
 def read_side_table(
@@ -24,8 +24,12 @@ def read_side_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     others: bool = False,
+    numeric: Collection[str] = (),
 ) -> pd.DataFrame:
-    """The named columns, and with `others` all the rest: times in seconds, all else as text."""
+    """The named columns, and with `others` all the rest: times in seconds, all else as text.
+
+    A `numeric` column is read as numbers if most of it is numbers.
+    """
 
     def find(header: Row) -> dict[str, str]:
         exact = {name.strip().casefold(): name for name in header}
@@ -57,11 +61,21 @@ def read_side_table(
     table = replace(table, frame=table.frame.loc[result.index])
     for name in {"time", "start", "end"} & {*required, *optional} & set(used):
         result[name] = read_times(table, used[name], Request()).values
+    for name in set(numeric) & set(used) - {*required, *optional}:
+        if are_numbers(coded[name][1]):
+            result[name] = numbers(table, used[name])
     return result.reset_index(drop=True)
 
 
-def read_groups(path: str | os.PathLike[str]) -> dict[str, str]:
-    table = read_side_table(path, ["recording", "group"]).drop_duplicates()
-    if (again := table["recording"].duplicated()).any():
-        raise InputError(f"{path} puts {listed(table['recording'][again])} in more than one group.")
-    return dict(zip(table["recording"], table["group"], strict=True))
+def are_numbers(texts: Sequence[str]) -> bool:
+    """Whether most of these distinct cells are numbers, blanks apart."""
+    filled = [text for text in texts if text.casefold() not in MISSING]
+    return 2 * sum(bool(NUMBER.fullmatch(text)) for text in filled) > len(filled)
+
+
+def read_groups(path: str | os.PathLike[str], of: str = "recording") -> dict[str, str]:
+    """From a table of `recording, group`, or with `of="rater"` from one of `rater, group`."""
+    table = read_side_table(path, [of, "group"]).drop_duplicates()
+    if (again := table[of].duplicated()).any():
+        raise InputError(f"{path} puts {listed(table[of][again])} in more than one group.")
+    return dict(zip(table[of], table["group"], strict=True))
