@@ -9,6 +9,7 @@ SD = "sd"  # one for each state, or one for them all
 MOVE = "move"  # from one state to a different one
 RATER_GROUP = "rater_group"
 COLUMN = "column"  # of the design matrix
+EFFECT = "effect"  # a column other than the intercept
 MODEL = "model"  # one HMM: a rater's for a dimension, or a trace's
 
 SAMPLE = (CHAIN, DRAW)

@@ -26,6 +26,8 @@ from bayesord.ratings import Ratings
 from bayesord.results.fit import Fit
 from bayesord.results.states import state_count, state_names
 from bayesord.results.training import Training, require_ratings
+from bayesord.study.covariates import Source
+from bayesord.study.matrix import Request
 from bayesord.threads import in_threads
 
 # PyMC takes seconds to import, so posterior/ is imported only by the functions that need it.
@@ -167,6 +169,9 @@ def build_model(
     states: int = 3,
     *,
     groups: Mapping[str, str] | None = None,
+    rater_groups: Mapping[str, str] | None = None,
+    transitions: str | None = None,
+    covariates: Source | Sequence[Source] | None = None,
     step: float | None = None,
     priors: Mapping[str, Prior] | None = None,
     sd: str = "shared",
@@ -178,7 +183,7 @@ def build_model(
 
     Arguments are those of `fit_posterior`. Add to it if you wish, sample it, and call `from_draws`.
     """
-    chosen = with_defaults(priors)
+    chosen, asked = with_defaults(priors), Request.of(transitions, covariates, rater_groups)
     arrays = model_arrays(
         ratings, states, groups=groups, step=step, sd=sd, scaling=scaling, seed=seed
     )
@@ -187,7 +192,7 @@ def build_model(
     from bayesord.posterior.model import HierarchicalModel, Options
 
     with progress("Measuring the levels' errors"):
-        design = Design.of(arrays, adjust, seed)
+        design = Design.of(arrays, asked, chosen, adjust, seed)
     options = Options(priors=chosen, sd=sd, adjust=adjust, scaling=scaling, seed=seed)
     return HierarchicalModel(arrays, design, options)
 
@@ -233,6 +238,9 @@ def fit_posterior(
     *,
     names: Labels = None,
     groups: Mapping[str, str] | None = None,
+    rater_groups: Mapping[str, str] | None = None,
+    transitions: str | None = None,
+    covariates: Source | Sequence[Source] | None = None,
     step: float | None = None,
     priors: Mapping[str, Prior] | None = None,
     sd: str = "shared",
@@ -249,6 +257,11 @@ def fit_posterior(
 
     Args:
         groups: a group for each recording, or for the source of its turns.
+        rater_groups: a group for each rater.
+        transitions: a formula for the log odds of each move, such as "~ condition * loudness".
+            It can name `group`, `rater_group`, `time` and any column of the covariates.
+        covariates: DataFrames or files. Each one's key columns say what it varies over:
+            `recording`, `rater`, both, or either with `time` in seconds.
         step: the model's time step in seconds; 1, or the data's own if that is longer.
         priors: replacements for any of `default_priors()`, by name.
         sd: "shared", one SD for each rater, or "state", one for each of their states.
@@ -263,6 +276,9 @@ def fit_posterior(
         ratings,
         states,
         groups=groups,
+        rater_groups=rater_groups,
+        transitions=transitions,
+        covariates=covariates,
         step=step,
         priors=priors,
         sd=sd,

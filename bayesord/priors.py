@@ -5,6 +5,8 @@ from typing import Any
 
 from bayesord.errors import InputError, require_choice
 
+LOCATED_BY_MU = ("Normal", "StudentT", "Laplace", "Logistic")
+
 
 class Prior:
     """A PyMC distribution by name, such as `Prior("HalfNormal", sigma=0.5)`."""
@@ -15,6 +17,20 @@ class Prior:
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
         return f"{self.distribution}({arguments})"
+
+    @property
+    def is_zero(self) -> bool:
+        return self.distribution == "Fixed" and self.parameters == {"value": 0}
+
+    def shifted(self, name: str, dims: tuple[str, ...], shift: Any) -> Any:
+        """The same variable, sampled as itself plus `shift` if its distribution allows that."""
+        import pymc as pm
+
+        if self.distribution not in LOCATED_BY_MU:
+            return self.variable(name, dims)
+        moved = self.parameters | {"mu": self.parameters.get("mu", 0) + shift}
+        raw = Prior(self.distribution, **moved).variable(f"{name}_raw", dims)
+        return pm.Deterministic(name, raw - shift, dims=dims)
 
     def variable(self, name: str, dims: tuple[str, ...]) -> Any:
         """The prior as a variable of the current model. A "Fixed" one is just its value."""
@@ -45,9 +61,13 @@ def default_priors() -> dict[str, Prior]:
         "sd_scale": Prior("Fixed", value=0.5),
         "population_logit": Prior("Normal", mu=0.0, sigma=1.5),
         "group_scale": Prior("Fixed", value=1.0),
+        "covariate_scale": Prior("Fixed", value=1.0),
         "rater_scale": Prior("LogNormal", mu=-1.0, sigma=0.6),
         "recording_scale": Prior("LogNormal", mu=-1.0, sigma=0.6),
         "turn_scale": Prior("LogNormal", mu=-1.0, sigma=0.6),
+        "rater_slope_scale": Prior("LogNormal", mu=-1.4, sigma=0.9),
+        "recording_slope_scale": Prior("LogNormal", mu=-1.4, sigma=0.9),
+        "turn_slope_scale": Prior("LogNormal", mu=-1.4, sigma=0.9),
         "initial_logit": Prior("Normal", mu=0.0, sigma=1.5),
     }
 

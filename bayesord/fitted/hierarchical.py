@@ -17,11 +17,13 @@ from bayesord.fitted.model import Datasets
 from bayesord.fitted.ordering import decode_in_order
 from bayesord.fitted.raters import RaterModel
 from bayesord.fitted.sampled import DECODED_DRAWS, REPORTED, SampledModel, evenly
+from bayesord.fitted.study import Study
 from bayesord.hmm.chains import normalised
 from bayesord.priors import default_priors
 from bayesord.ratings import Ratings
 
-MONITORED = ("level_mean", "level_sd", "transition", "group_transition")
+MONITORED = ("level_mean", "level_sd", "transition", "group_transition", "coefficient")
+FORMAT_1_EFFECTS = "The transition logits had effects of rater, recording and group."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,13 +71,14 @@ class HierarchicalPosterior(SampledModel, RaterModel):
 
     def for_sharing(self) -> Self:
         # Named variables only: one that the user added could hold anything.
-        wanted = {*REPORTED, *self.priors, "population_level"}
+        wanted = {*REPORTED, *self.priors, "population_level", "coefficient", "panel_coefficient"}
         model = super().for_sharing()
         posterior = self.posterior[[name for name in self.posterior if name in wanted]]
         kept = posterior[dims.RATER].isin(model.estimates.keys[dims.RATER].to_numpy())
         return replace(
             model,
             posterior=posterior.sel({dims.RATER: kept}),
+            study=self.study and self.study.for_sharing(),
             trace_transition=None,
             log_likelihood=None,
         )
@@ -118,14 +121,14 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         ]
         if self.additions:
             lines.append(f"added to the model: {', '.join(self.additions)}")
-        return lines
+        return lines + (self.study.summary_lines() if self.study else [])
 
     def methods(self, labelling: Labelling) -> list[str]:
         step = self.step_in_words(labelling)
         text = [
             f"A hierarchical Gaussian hidden Markov model with a step of {step} gave each rater "
-            f"ordered means and {'one SD' if self.sd == 'shared' else 'an SD for each state'}, "
-            "with effects of rater, recording and group on the transition logits."
+            f"ordered means and {'one SD' if self.sd == 'shared' else 'an SD for each state'}.",
+            *(self.study.methods() if self.study else [FORMAT_1_EFFECTS]),
         ]
         if self.additions:
             text.append(f"It was extended with {', '.join(self.additions)}.")
@@ -144,6 +147,7 @@ class HierarchicalPosterior(SampledModel, RaterModel):
             "adjust": self.adjust,
             "scaling": self.scaling and list(self.scaling),
             "additions": list(self.additions),
+            **(self.study.settings() if self.study else {}),
         }
 
     def to_datasets(self) -> Datasets:
@@ -151,16 +155,19 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         if self.trace_transition is not None:
             matrices = (dims.TRACE, *dims.MATRIX), self.trace_transition
             datasets["effects"] = xr.Dataset({"trace_transition": matrices})
+        if self.study is not None:
+            datasets["visits"] = self.study.to_dataset()
         return datasets
 
     @classmethod
     def saved_fields(cls, datasets: Datasets, settings: Mapping[str, Any]) -> dict[str, Any]:
-        effects = datasets.get("effects")
+        effects, visits = datasets.get("effects"), datasets.get("visits")
         return super().saved_fields(datasets, settings) | {
             "priors": settings["priors"],
             "sd": settings["sd"],
             "adjust": settings["adjust"],
             "scaling": settings["scaling"] and tuple(settings["scaling"]),
             "additions": tuple(settings["additions"]),
+            "study": None if visits is None else Study.from_saved(visits, settings),
             "trace_transition": None if effects is None else effects["trace_transition"].to_numpy(),
         }

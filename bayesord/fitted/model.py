@@ -14,6 +14,7 @@ from bayesord.fitted.checks import Check
 from bayesord.fitted.decoding import Decoder
 from bayesord.fitted.estimates import Estimates
 from bayesord.fitted.labelling import Labelling, Names
+from bayesord.fitted.study import Study
 from bayesord.hmm import Parameters
 from bayesord.ratings import Ratings
 
@@ -43,6 +44,7 @@ class FittedModel(ABC):
 
     estimates: Estimates
     groups: dict[str, str] = field(default_factory=dict)  # of the recordings that were fitted
+    study: Study | None = None  # the design behind the transitions, if it is known
 
     @property
     def step(self) -> float:

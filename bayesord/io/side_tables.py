@@ -16,7 +16,9 @@ from bayesord.io.numbers import MISSING, distinct, numbers
 from bayesord.io.request import Request
 from bayesord.io.times import read_times
 
-OTHER_NAMES = dict.fromkeys(["condition", "category", "rater_group"], "group") | {"group": "category"}
+OTHER_NAMES = dict.fromkeys(["condition", "category", "rater_group"], "group") | {
+    "group": "category"
+}
 
 
 def read_side_table(

@@ -47,7 +47,8 @@ def fitted_model(
     if not isinstance(model, HierarchicalModel):
         return custom_posterior(model, arrays, samples, names)
     fitted = _hierarchical(model, samples, sampler)
-    return fitted, fitted.label(arrays.ratings, names)
+    labelling = fitted.label(arrays.ratings, names)
+    return replace(fitted, study=model.design.transitions.study(arrays, labelling)), labelling
 
 
 def _hierarchical(

@@ -6,12 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesord.dims import BLOCK, BY_RATER, DIMENSION, GROUP, MATRIX, MOVE, STATE
+from bayesord.dims import DIMENSION, STATE
 from bayesord.posterior.arrays import ModelArrays, RatingsModel
-from bayesord.posterior.design import Design, Observations, TransitionArrays
+from bayesord.posterior.design import Design, Observations
 from bayesord.posterior.distribution import HiddenMarkov
 from bayesord.posterior.level_model import level_jitter, levels
 from bayesord.posterior.parts import as_data, rows
+from bayesord.posterior.transition_model import in_time, matrices, transitions
 from bayesord.priors import Prior
 
 # How far a chain may start from EM's estimate, on the sampler's unconstrained scale.
@@ -75,10 +76,10 @@ class HierarchicalModel(RatingsModel):
 
 
 def _build(design: Design, priors: dict[str, Prior]) -> Any:
-    """Add every variable to the current model. Returns each trace's transition matrix."""
+    """Add every variable to the current model. Returns each trace's typical transition matrix."""
     observations: Observations = as_data(design.observations)
     mean, sd = levels(design.levels, priors)
-    transition = _transitions(design, observations, priors)
+    by_trace = transitions(design.transitions, priors)
     logit = priors["initial_logit"].variable("initial_logit", (DIMENSION, STATE))
     initial = pt.special.softmax(logit, axis=-1)
     pm.Deterministic("initial", initial, dims=(DIMENSION, STATE))
@@ -86,81 +87,10 @@ def _build(design: Design, priors: dict[str, Prior]) -> Any:
         "rating",
         mean=rows(mean, design.states)[observations.trace_rater],
         sd=rows(sd, design.states)[observations.trace_rater],
-        transition=transition,
+        transition=matrices(by_trace.logit, design.states),
         initial=initial[observations.trace_dimension],
         rated=observations.rated,
         observed=observations.values,
+        **in_time(design.transitions, by_trace.slopes),
     )
-    return transition
-
-
-def matrices(logits: Any, states: int) -> Any:
-    """Transition matrices from the log odds of each move against staying, on the last axis."""
-    moves = states * (states - 1)
-    odds = pt.concatenate([pt.exp(logits), pt.ones_like(logits[..., :1])], axis=-1)
-    source = np.full((states, states), moves)
-    source[~np.eye(states, dtype=bool)] = np.arange(moves)
-    odds = odds[..., source]
-    return odds / odds.sum(-1, keepdims=True)
-
-
-def _with_fresh_means(effect: Any, scale: Any, data: TransitionArrays) -> Any:
-    """The same normal effects, with each block's mean drawn as a variable of its own.
-
-    The data say nothing about that mean, and moving it would take all the effects at once.
-    """
-    block, size = data.block_of, data.block_size[:, None]
-    fresh = pm.Normal("block_raw", dims=(DIMENSION, BLOCK, MOVE)) * scale / pt.sqrt(size)
-    mean = pt.zeros_like(fresh)[:, block].inc(effect) / size
-    return effect + (fresh - mean)[:, block]
-
-
-def _transitions(design: Design, observations: Observations, priors: dict[str, Prior]) -> Any:
-    """Each trace's matrix: logits of population + group + rater + recording (+ turn)."""
-    states, moves = design.states, design.states * (design.states - 1)
-    data: TransitionArrays = as_data(design.transitions)
-    effects, members = {}, {}
-    for name, arrays in design.effects.items():
-        members[name], centring = as_data(arrays, f"{name}_")
-        scale = priors[f"{name}_scale"].variable(f"{name}_scale", (DIMENSION,))
-        if priors[f"{name}_scale"].parameters == {"value": 0}:
-            effects[name] = pt.zeros_like(centring)
-            continue
-        log_scale = pt.log(scale)[:, None, None]
-        # Normal(0, scale) either way: centred where the data are strong, and not where weak.
-        raw = pm.Normal(
-            f"{name}_raw", 0, pt.exp(centring * log_scale), dims=(DIMENSION, name, MOVE)
-        )
-        effects[name] = raw * pt.exp((1 - centring) * log_scale)
-        if name == "recording":
-            effects[name] = _with_fresh_means(effects[name], pt.exp(log_scale), data)
-    departure = pt.add(*(rows(effect, moves)[members[name]] for name, effect in effects.items()))
-
-    # The data fix a group's logits plus its traces' mean departure, so that sum is what is sampled.
-    group = observations.trace_group
-    dimensions, groups = data.group_share.shape[0], data.group_share.shape[1]
-    mean_departure = pt.zeros((dimensions * groups, moves))[group].inc(
-        data.trace_weight * departure
-    )
-    mean_departure = mean_departure.reshape((dimensions, groups, moves))
-    population = priors["population_logit"].variable("population_logit", (DIMENSION, MOVE))
-    spread = priors["group_scale"].variable("group_scale", (DIMENSION,))[:, None, None]
-    baseline = pm.Normal(
-        "group_baseline",
-        population[:, None] + mean_departure,
-        spread,
-        dims=(DIMENSION, GROUP, MOVE),
-    )
-    by_group = data.usual_logit + baseline - mean_departure
-
-    typical = (data.group_share[..., None] * by_group).sum(1)
-    pm.Deterministic("population_transition", matrices(typical, states), dims=(DIMENSION, *MATRIX))
-    pm.Deterministic(
-        "group_transition", matrices(by_group, states), dims=(DIMENSION, GROUP, *MATRIX)
-    )
-    pm.Deterministic(
-        "transition",
-        matrices(typical[:, None] + effects["rater"], states),
-        dims=(*BY_RATER, *MATRIX),
-    )
-    return matrices(rows(by_group, moves)[group] + departure, states)
+    return matrices(by_trace.typical_logit, design.states)

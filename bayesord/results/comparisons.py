@@ -1,26 +1,40 @@
-"""Differences in transitions between groups of recordings, or between raters."""
+"""Differences between groups of recordings, groups of raters, raters, or covariates' values."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from bayesord import dims
 from bayesord.errors import InputError, require_choice
 from bayesord.fitted.model import interval
 from bayesord.fitted.sampled import as_sampled
-from bayesord.hmm.chains import dwell_steps, stationary
+from bayesord.results import scenarios
 from bayesord.results.labelled import Labelled
-from bayesord.results.tables import at_step, long_table
+from bayesord.results.scenarios import Scenario
+from bayesord.study.coding import Setting
 
 MOST_PAIRED = 20  # Groups. Their 190 pairs are as many as a table can usefully hold.
+POPULATION = "the population"
+TITLES = {
+    "overall": "Overall",
+    "transitions": "Transitions",
+    "dwell": "Dwell time (s)",
+    "occupancy": "Share of time",
+    "levels": "Levels",
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Differences are `first` minus `second`, for a typical rater on a typical recording."""
+    """Differences are `first` minus `second`, for a typical rater on a typical recording.
+
+    Where a side was never in a state, how that state is left is NaN, and `note` says why.
+    """
 
     first: str
     second: str
@@ -30,109 +44,197 @@ class Comparison:
     # `distance` is the mean total variation between rows. `tail_probability` is the share of
     # draws that lie further from the posterior's centre than "no difference" does.
     overall: pd.DataFrame
+    by: str = dims.GROUP
+    levels: pd.DataFrame | None = None  # in the ratings' units, for two groups of raters
+
+    @property
+    def notes(self) -> list[str]:
+        noted = self.dwell[self.dwell["note"] != ""]
+        return [f"{row.dimension} has {row.note}." for row in noted.itertuples()]
 
     def __repr__(self) -> str:
-        titles = {
-            "overall": "Overall",
-            "transitions": "Transitions",
-            "dwell": "Dwell time (s)",
-            "occupancy": "Share of time",
-        }
         tables = (
-            f"{title}\n{getattr(self, name).round(4).to_string(index=False)}"
-            for name, title in titles.items()
+            f"{title}\n"
+            + table.drop(columns="note", errors="ignore")
+            .round(4)
+            .to_string(index=False, na_rep="-")
+            for name, title in TITLES.items()
+            if (table := getattr(self, name)) is not None
         )
-        return "\n\n".join([f"{self.first} minus {self.second}", *tables])
+        return "\n\n".join(["\n".join([f"{self.first} minus {self.second}", *self.notes]), *tables])
 
 
-def group_pairs(fit: Labelled) -> list[tuple[str, str]]:
-    """Every two named groups, the largest groups first."""
-    if not fit.model.groups:
-        return []
-    fitted = as_sampled(fit.model, "Comparing groups").reported[dims.GROUP]
-    names = [name for name, _ in Counter(fit.model.groups.values()).most_common() if name in fitted]
+class Pair(NamedTuple):
+    first: str
+    second: str
+    by: str
+
+
+def pairs_to_compare(fit: Labelled) -> list[Pair]:
+    """Every two named groups of recordings, and every two levels of each other factor.
+
+    The largest come first.
+    """
+    largest_first, study = {}, fit.model.study
+    if fit.model.groups:
+        fitted = as_sampled(fit.model, "Comparing groups").reported[dims.GROUP]
+        counted = Counter(fit.model.groups.values()).most_common()
+        largest_first[dims.GROUP] = [name for name, _ in counted if name in fitted]
+    if study is not None and not (fit.labelling and fit.labelling.predicted):
+        for name in study.coding.factors:
+            code = study.coding.covariates[name]
+            order = np.argsort(np.negative(code.centre), kind="stable")
+            largest_first.setdefault(name, [code.levels[at] for at in order])
     return [
-        (first, second) for at, second in enumerate(names[:MOST_PAIRED]) for first in names[:at]
+        Pair(first, second, by)
+        for by, names in largest_first.items()
+        for at, second in enumerate(names[:MOST_PAIRED])
+        for first in names[:at]
     ]
 
 
-def compare(
-    fit: Labelled, first: str, second: str | None, by: str, prob: float, step: float | None
-) -> Comparison:
-    posterior = as_sampled(fit.model, "Comparing transitions").reported
-    require_choice("comparison by", by, ["group", "rater"])
-    fitted = fit.model.estimates.keys
-    valid = posterior[by].to_numpy().tolist()
-    if by == dims.RATER:
-        valid = list(fitted[dims.RATER].unique())
-    if by == "group" and len(valid) == 1 and first not in valid:
+def group_pairs(fit: Labelled) -> list[tuple[str, str]]:
+    return [pair[:2] for pair in pairs_to_compare(fit) if pair.by == dims.GROUP]
+
+
+def _scenario(fit: Labelled, value: Any, by: str, at: Setting, raters: str) -> Scenario:
+    """One side of a comparison."""
+    reported, study = as_sampled(fit.model, "Comparing transitions").reported, fit.model.study
+    covariates = list(study.coding.covariates) if study else []
+    if isinstance(value, Mapping):
+        name = ", ".join(map(scenarios.in_words, value.values()))
+        return scenarios.at_setting(fit, name, {**at, **value}, raters)
+    if by == dims.RATER_GROUP and by not in covariates:
+        raise InputError("This fit has no groups of raters. Pass rater_groups= (--rater-groups).")
+    require_choice("comparison by", by, dict.fromkeys([dims.GROUP, dims.RATER, *covariates]))
+    if study and by in covariates:
+        valid = study.coding.covariates[by].levels
+    elif by == dims.RATER:
+        valid = list(fit.model.estimates.keys[dims.RATER].unique())
+    else:
+        valid = reported[by].to_numpy().tolist()
+    if value is None or (str(value) == "population" and value not in valid):
+        if at or raters != "all":
+            return scenarios.at_setting(fit, POPULATION, at, raters)
+        matrices = scenarios.draws_of(fit, "population_transition")
+        return Scenario(POPULATION, matrices, scenarios.states_seen(fit, {}))
+    if by in covariates:
+        name = scenarios.in_words(value) if valid else f"{by} {scenarios.in_words(value)}"
+        return scenarios.at_setting(fit, name, {**at, by: value}, raters)
+    name = str(value)
+    if by == dims.GROUP and len(valid) == 1 and name not in valid:
+        others = " or ".join(f"by={other!r}" for other in [*covariates, dims.RATER])
         raise InputError(
-            "This fit has no groups. Pass groups= (--groups FILE), or compare by='rater'."
+            f"This fit has no groups. Pass groups= (--groups FILE), or compare {others}."
         )
-    if second == "population" and second not in valid:
-        second = None
-    sides = []
-    present = pd.Series(True, list(fit.names))
-    for name in first, second:
-        if name is None:
-            draws = posterior["population_transition"]
-        else:
-            require_choice(by, str(name), valid)
-            draws = posterior["group_transition" if by == "group" else "transition"].sel(
-                {by: str(name)}
-            )
-            if by == "rater":
-                present &= present.index.isin(
-                    fitted.loc[fitted[dims.RATER] == str(name), dims.DIMENSION]
-                )
-        values = draws.sel(dimension=list(fit.names)).to_numpy()
-        sides.append(values.reshape(-1, *values.shape[2:]))
-        present &= ~np.isnan(sides[-1][0, :, 0, 0])
-    if not present.any():
+    require_choice(by, name, valid)
+    if at or raters != "all":
+        raise InputError(f"at= and raters= cannot go with this fit's comparison by {by}.")
+    variable = "group_transition" if by == dims.GROUP else "transition"
+    matrices = scenarios.draws_of(fit, variable, **{by: name})
+    absent = np.isnan(matrices[0, :, 0, 0])
+    if by == dims.RATER:
+        keys = fit.model.estimates.keys
+        absent |= ~np.isin(list(fit.names), keys.loc[keys[by] == name, dims.DIMENSION])
+    seen = scenarios.states_seen(fit, {by: name}) & ~absent[:, None]
+    return Scenario(name, np.nan_to_num(matrices, nan=1 / fit.states), seen)
+
+
+def compare(
+    fit: Labelled,
+    first: Any,
+    second: Any,
+    by: str,
+    prob: float,
+    step: float | None,
+    at: Setting | None,
+    raters: str,
+) -> Comparison:
+    one, other = (_scenario(fit, value, by, at or {}, raters) for value in (first, second))
+    both = one.seen & other.seen
+    # A rater who skipped a dimension has no row there. A group has one, which says so.
+    rated = one.seen.any(1) & other.seen.any(1) | (by != dims.RATER)
+    if not rated.any():
         raise InputError(f"{first} and {second} rated no dimension in common.")
-    one, other = (side[:, present.to_numpy()] for side in sides)
-    keys = pd.DataFrame({"dimension": present.index[present]})
-
-    def table(
-        a: np.ndarray, b: np.ndarray, axes: Sequence[str], median: bool = False
-    ) -> pd.DataFrame:
-        centre = np.median if median else np.mean
-        columns = {
-            "difference": centre(a - b, axis=0),
-            **interval(a - b, prob),
-            "p_greater": (a > b).mean(0),
+    dimensions = np.array(list(fit.names))[rated]
+    notes = scenarios.gaps(fit, [(side.name, side.seen) for side in (one, other)])
+    ours, theirs = (scenarios.quantities(fit, side, step) for side in (one, other))
+    tables = {}
+    for name, (a, axes, centre) in ours.items():
+        b = theirs[name].draws
+        columns = _differences(a - b, prob, centre) | {
+            "first": centre(a, 0),
+            "second": centre(b, 0),
         }
-        return long_table(
-            fit, keys, axes, columns | {"first": centre(a, axis=0), "second": centre(b, axis=0)}
-        )
+        tables[name] = scenarios.state_table(fit, axes, columns, notes)
+    step = fit.step if step is None else step
+    tables["transitions"].insert(len(tables["transitions"].columns) - 1, "step", step)
 
-    (a, step), (b, _) = at_step(fit, one, step), at_step(fit, other, step)
-    distance = abs(a - b).sum(-1).mean(-1) / 2
-    overall = keys.assign(
+    apart = abs(ours["transitions"].draws - theirs["transitions"].draws).sum(-1) / 2
+    distance = np.nansum(apart, -1) / np.where(both.any(1), both.sum(1), np.nan)
+    ratios, moves = np.log(one.transition / other.transition), ~np.eye(fit.states, dtype=bool)
+    tables["overall"] = pd.DataFrame({dims.DIMENSION: list(fit.names)}).assign(
         step=step,
         distance=distance.mean(0),
         **interval(distance, prob),
-        tail_probability=[_tail(one[:, d], other[:, d]) for d in range(len(keys))],
+        tail_probability=[
+            scenarios.tail_probability(ratios[:, d, moves & known[:, None]])
+            for d, known in enumerate(both)
+        ],
     )
-    return Comparison(
-        str(first),
-        "the population" if second is None else str(second),
-        table(a, b, dims.MATRIX).assign(step=step),
-        table(
-            dwell_steps(one) * fit.step, dwell_steps(other) * fit.step, [dims.STATE], median=True
-        ),
-        table(stationary(one), stationary(other), [dims.STATE]),
-        overall,
-    )
+    if (levels := _levels(fit, first, second, by, prob, raters)) is not None:
+        tables["levels"] = levels
+    kept = {
+        name: table[table[dims.DIMENSION].isin(dimensions)].reset_index(drop=True)
+        for name, table in tables.items()
+    }
+    return Comparison(one.name, other.name, by=by, **kept)
 
 
-def _tail(one: np.ndarray, other: np.ndarray) -> float:
-    """A contour probability for the log ratios x of the moves between different states.
+def _differences(draws: np.ndarray, prob: float, centre: Any = np.mean) -> dict[str, np.ndarray]:
+    return {
+        "difference": centre(draws, axis=0),
+        **interval(draws, prob),
+        "p_greater": scenarios.share_above_zero(draws),
+    }
 
-    With m and S their mean and covariance, it is the share of draws for which
-    (x - m)' S^-1 (x - m) >= m' S^-1 m.
+
+def _levels(
+    fit: Labelled, first: Any, second: Any, by: str, prob: float, raters: str
+) -> pd.DataFrame | None:
+    """The difference between two groups of raters' mean levels.
+
+    For raters in general, each draw gains Welch's error for having sampled so few of them. Raters
+    who never reached a state are left out of it, since their level there is the population's.
     """
-    ratios = np.log(one / other)[:, ~np.eye(one.shape[-1], dtype=bool)]
-    centre, precision = ratios.mean(0), np.linalg.pinv(np.cov(ratios.T))
-    distances = np.einsum("di,ij,dj->d", ratios - centre, precision, ratios - centre)
-    return float((distances >= centre @ precision @ centre).mean())
+    study = fit.model.study
+    if study is None or by not in study.coding.factors or dims.RATER not in study.visits.cells:
+        return None
+    visits, code = study.visits, study.coding.covariates[by]
+    if code.over != [dims.RATER] or not {str(first), str(second)} <= set(code.levels):
+        return None
+    reported = as_sampled(fit.model, "Comparing levels").reported[dims.RATER].to_numpy()
+    levels = scenarios.draws_of(fit, "level_mean")
+    means, errors, counts = [], [], []
+    for name in first, second:
+        seen = [visits.states_seen({by: name, dims.RATER: r}, list(fit.names)) for r in reported]
+        weight = np.stack(seen, axis=1)
+        count = np.where(weight.sum(1) > 1, weight.sum(1), np.nan)
+        means.append(mean := (levels * weight).sum(2) / count)
+        errors.append(((levels - mean[:, :, None]) ** 2 * weight).sum(2) / (count - 1) / count)
+        counts.append(count)
+    difference = means[0] - means[1]
+    if raters == "all":
+        variance = np.maximum(errors[0] + errors[1], 1e-300)
+        freedom = 1 / sum(
+            (e / variance) ** 2 / (n - 1) + 1e-9 for e, n in zip(errors, counts, strict=True)
+        )
+        quantile = (np.random.default_rng(0).permutation(len(levels)) + 0.5) / len(levels)
+        error = np.sqrt(variance) * stdtrit(freedom, quantile[:, None, None])
+        difference = np.concatenate([difference + error, difference - error])
+    columns = _differences(difference, prob) | {
+        "first": means[0].mean(0),
+        "second": means[1].mean(0),
+    }
+    notes = np.where(np.isnan(difference[0]), "no data: a group has under two raters here", "")
+    return scenarios.state_table(fit, [dims.STATE], columns, notes.astype(object))

@@ -1,7 +1,7 @@
 """Fit: the result of any method."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -18,6 +18,7 @@ from bayesord.ratings import Ratings
 from bayesord.results import (
     changes,
     comparisons,
+    effects,
     label_files,
     panel,
     replicates,
@@ -27,9 +28,11 @@ from bayesord.results import (
     targets,
     windowed,
 )
+from bayesord.results.effects import Profile
 from bayesord.results.labelled import Labelled
 from bayesord.results.training import in_terms_of
 from bayesord.results.windowed import Windows
+from bayesord.study.coding import Setting
 
 CHANGE_SECONDS = 3.0  # Long enough for raters with different lags all to have moved.
 PAIR_SECONDS = 5.0  # About an utterance, and longer than raters' usual lag.
@@ -162,17 +165,57 @@ class Fit(Labelled):
 
     def compare(
         self,
-        first: str,
-        second: str | None = None,
+        first: Any,
+        second: Any = None,
         by: str = "group",
         prob: float = 0.9,
         step: float | None = None,
+        *,
+        at: Setting | None = None,
+        raters: str = "all",
     ) -> comparisons.Comparison:
         """Transitions, dwell times and time in each state of `first` minus those of `second`.
 
-        `by` is "group" or "rater". With no `second`, the comparison is with the population.
+        Args:
+            first, second: values of `by`, lists of them to average, or dicts that set several
+                covariates. With no `second`, the comparison is with the population.
+            by: "group", "rater_group", "rater" or any covariate of the formula. Groups of raters
+                are compared in their levels too.
+            at: values for other covariates, which otherwise stand at their averages.
+            raters: "all" for a conclusion about raters in general, or "these" for this panel.
         """
-        return comparisons.compare(self, first, second, by, prob, step)
+        return comparisons.compare(self, first, second, by, prob, step, at, raters)
+
+    def effects(
+        self, prob: float = 0.9, *, reference: Setting | None = None, raters: str = "all"
+    ) -> pd.DataFrame:
+        """How much each term of the formula adds to the log odds of each move against staying.
+
+        A number's effect is per unit of the covariate as you gave it. A factor's is for each level
+        against the first, or against `reference={"factor": "level"}`. Other covariates stand at
+        their averages. `raters` is as in `compare`.
+        """
+        return effects.effects(self, prob, reference, raters)
+
+    def effect_tests(self, *, raters: str = "all") -> pd.DataFrame:
+        """One test for each term, over all its levels and moves; read it like a p-value."""
+        return effects.tests(self, raters)
+
+    def along(
+        self,
+        covariate: str,
+        values: Sequence[Any] | None = None,
+        prob: float = 0.9,
+        step: float | None = None,
+        *,
+        at: Setting | None = None,
+        raters: str = "all",
+    ) -> Profile:
+        """Predicted transitions, dwell times and time in each state at each of `values`.
+
+        By default those span a number's range, or are a factor's levels. See also `compare`.
+        """
+        return effects.along(self, covariate, values, at, prob, step, raters)
 
     def compare_transitions(
         self,

@@ -48,7 +48,9 @@ def read_tables(given: Source | Sequence[Source] | None, numeric: Collection[str
             keyed = set(source.index.names) & set(KEYS) - set(source)
             table, origin = source.reset_index(drop=not keyed), f"Table {number} of covariates"
         else:
-            raise InputError(f"Covariates must be DataFrames or files, not {type(source).__name__}.")
+            raise InputError(
+                f"Covariates must be DataFrames or files, not {type(source).__name__}."
+            )
         if not set(KEYS) & set(table) or table.empty or table.columns.has_duplicates:
             raise InputError(
                 f"{origin} needs distinct columns, some rows, and a key: recording, rater, or "
@@ -66,7 +68,9 @@ def table_with(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
         raise InputError(f"Leave {name} out of the formula: each {name}'s effect is added for you.")
     if not having:
         known = dict.fromkeys(column for table in tables for column in table if column not in KEYS)
-        has = f"The tables have: {listed(known, 16)}" if known else "Pass covariates= (--covariates)"
+        has = (
+            f"The tables have: {listed(known, 16)}" if known else "Pass covariates= (--covariates)"
+        )
         raise InputError(f"The formula names {name!r}, and no covariate is called that. {has}.")
     return having[0]
 
@@ -105,7 +109,10 @@ def _trace_keys(table: pd.DataFrame, traces: pd.DataFrame) -> tuple[np.ndarray, 
         names, own = _texts(table[key]), traces[key].astype(str)
         if key == RECORDING:
             own = own.where(own.isin(set(names)), traces[SOURCE].astype(str))
-        for_rows, for_traces = for_rows + f" {key} " + names, for_traces + f" {key} " + own.to_numpy()
+        for_rows, for_traces = (
+            for_rows + f" {key} " + names,
+            for_traces + f" {key} " + own.to_numpy(),
+        )
     return for_rows, for_traces
 
 

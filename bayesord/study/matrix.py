@@ -229,7 +229,9 @@ def _code(predictor: Predictor, covariate: Covariate, rated: np.ndarray) -> Code
     seen = values[rated] if values.ndim == 2 else values
     if np.ptp(seen) <= ALIKE * abs(seen).max():
         only = levels[seen[0]] if levels else f"{seen[0]:g}"
-        raise InputError(f"The covariate {name} is {only} for all these ratings, so it has no effect.")
+        raise InputError(
+            f"The covariate {name} is {only} for all these ratings, so it has no effect."
+        )
     if levels:
         if transform:
             raise InputError(f"{predictor.name} needs numbers, and {name} has {listed(levels)}.")
