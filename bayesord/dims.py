@@ -10,6 +10,7 @@ MOVE = "move"  # from one state to a different one
 RATER_GROUP = "rater_group"
 COLUMN = "column"  # of the design matrix
 EFFECT = "effect"  # a column other than the intercept
+SOLUTION = "solution"  # one of the sets of levels that resampling gives
 MODEL = "model"  # one HMM: a rater's for a dimension, or a trace's
 
 SAMPLE = (CHAIN, DRAW)

@@ -4,7 +4,6 @@ import pandas as pd
 import pymc as pm
 import pytest
 from conftest import METHODS, long_table
-from scipy.stats import norm
 
 import bayesord as bo
 from bayesord import hmm
@@ -21,7 +20,6 @@ def test_it_converges_and_covers_the_truth(simulated, fits):
     assert both["mean_y"].between(both["lower"], both["upper"]).mean() > 0.85
     assert (fit.state == simulated.states).mean() > 0.97
     assert set(fit.transitions()["step"]) == {1.0}
-    assert fit.tree["log_likelihood"]["rating"].shape == (4, 1000, 36)
 
 
 def test_intervals_widen_for_correlated_noise(simulated, fits):
@@ -96,21 +94,6 @@ def test_the_sampling_tricks_leave_the_prior_as_stated(simulated, groups):
     assert (trace - group).var() == pytest.approx(0.7**2 + 1.2**2, rel=0.12)
     assert (np.diff(levels) > 0).all()
     assert "rater_scale" in model.str_repr()
-
-
-def test_the_log_likelihood_group_is_the_plain_one():
-    values = np.repeat([10.0, 30, 50, 30], 15) + np.random.default_rng(2).normal(0, 0.5, 60)
-    fit = quick(bo.read_ratings(long_table({("a", "b"): values}, 1)))
-    draws, path = (
-        fit.tree["posterior"].to_dataset().squeeze(["dimension", "rater"]),
-        np.repeat([0, 1, 2, 1], 15),
-    )
-    emissions = norm.logpdf(
-        values, draws["level_mean"].values[..., path], draws["level_sd"].values[..., path]
-    ).sum(-1)
-    # With one possible path, the rest is the log-probability of its three moves and 56 stays.
-    rest = fit.tree["log_likelihood"]["rating"].values[..., 0] - emissions
-    assert -16 < np.median(rest) < -11 and rest.std() < 3
 
 
 def test_paths_and_predictive_draws(simulated, fits):

@@ -61,11 +61,8 @@ def empty_states(labelling: Labelling) -> Check:
 
 
 def overlapping_states(estimates: Estimates) -> Check:
-    """Separation is the least of (mean[k + 1] - mean[k]) / sqrt((sd[k + 1]**2 + sd[k]**2) / 2)."""
-    mean, sd = estimates.parameters.mean, estimates.parameters.sd
-    separation = (np.diff(mean) / np.sqrt((sd[:, 1:] ** 2 + sd[:, :-1] ** 2) / 2)).min(1)
-    by_rater = estimates.keys.assign(gap=separation).groupby(["rater", "dimension"], as_index=False)
-    typical = by_rater["gap"].median()
+    gaps = estimates.keys.assign(gap=estimates.separation)
+    typical = gaps.groupby(["rater", "dimension"], as_index=False)["gap"].median()
     return _about_raters(
         "overlapping_states",
         typical[typical["gap"] < LEAST_SEPARATION],

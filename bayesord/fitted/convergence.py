@@ -15,7 +15,14 @@ LEAST_ESS = 400
 FEWEST_DRAWS = 4  # Both statistics split each chain in two, and need a variance of each half.
 MOST_AT_DEPTH_LIMIT = 0.01  # A few long trajectories cost time, but do no harm.
 CONSTANT = 1e-10  # A relative SD that is only rounding error.
-DEPTH_LIMIT_NAMES = ("maxdepth_reached", "reached_max_treedepth")  # nutpie's and PyMC's
+
+# From nutpie's names for the sampler's statistics.
+ARVIZ_NAMES = {
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+}
 
 
 class Convergence(NamedTuple):
@@ -23,9 +30,26 @@ class Convergence(NamedTuple):
     smallest_ess: float
 
 
+def with_arviz_names(stats: xr.Dataset) -> xr.Dataset:
+    pairs = ARVIZ_NAMES.items()
+    return stats.rename({old: new for old, new in pairs if old in stats and new not in stats})
+
+
 def varies(draws: np.ndarray) -> np.ndarray:
     """For (..., chain, draw), whether each quantity was sampled rather than fixed or absent."""
     return draws.std((-2, -1)) > CONSTANT * abs(draws).max((-2, -1))
+
+
+def within_solutions(chances: xr.DataArray, solution: np.ndarray) -> xr.DataArray:
+    """Log chances with each solution's mean taken off, given each (chain, draw)'s solution.
+
+    Solutions are dealt to the draws at random, which would make any chain seem to mix well.
+    """
+    logs = np.log(np.maximum(chances.transpose(*dims.SAMPLE, ...), 1e-300))
+    values, overall = logs.to_numpy(), logs.to_numpy().mean((0, 1))
+    for number in np.unique(solution):
+        values[solution == number] += overall - values[solution == number].mean(0)
+    return logs.copy(data=values)
 
 
 def measure(variables: list[xr.DataArray]) -> Convergence:
@@ -54,8 +78,8 @@ def checks(variables: list[xr.DataArray], stats: xr.Dataset) -> Iterator[Check]:
         count = int(stats["diverging"].sum())
         advice = "Raise target_accept to 0.95, or use fewer states."
         yield Check("divergences", count == 0, count, f"{count} draws diverged.", advice)
-    if name := next((name for name in DEPTH_LIMIT_NAMES if name in stats), None):
-        share = float(stats[name].mean())
+    if "reached_max_treedepth" in stats:
+        share = float(stats["reached_max_treedepth"].mean())
         text = f"{share:.1%} of draws stopped at the sampler's greatest tree depth."
         advice = "Raise max_depth, tune for longer, or use fewer states."
         yield Check("tree_depth", share <= MOST_AT_DEPTH_LIMIT, share, text, advice)

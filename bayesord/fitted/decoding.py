@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from bayesord.threads import in_threads
 
 RULES = ("viterbi", "marginal", "threshold")
 DECODED_AT_ONCE = 250_000  # Frames: few enough to stay in the processor's cache.
+# In a rater's SDs, the drift is DRIFT / separation**2. Both constants were set on simulated
+# levels under correlated noise; see docs/validation.md.
+DRIFT, MOST_DRIFT = 4.0, 0.55
 
 
 @kernel
@@ -34,6 +38,16 @@ def evidence_power(memory: np.ndarray, ratings: Ratings) -> np.ndarray:
     return np.maximum(memory / ratings.step, 1) ** -0.5
 
 
+def drift_of(estimates: Estimates) -> np.ndarray:
+    """For each row, the SD of the noise that is too slow to average out within a stay.
+
+    The HMM takes such noise for a change of state, and so does not see it in its residuals. The
+    closer the levels lie, the more of it is hidden.
+    """
+    share = np.minimum(DRIFT / np.maximum(estimates.separation, 1) ** 2, MOST_DRIFT)
+    return share * estimates.parameters.sd.mean(1) * (estimates.memory > 0)
+
+
 @dataclass(frozen=True)
 class Decoder:
     """Gaussian HMMs, ready for one set of ratings."""
@@ -42,6 +56,7 @@ class Decoder:
     draws: hmm.Parameters  # (draws, models, ...), for one frame's step
     model: np.ndarray  # for each trace, its row of the draws
     power: np.ndarray  # for each trace, the exponent of its frames' densities
+    drift: np.ndarray  # for each model, the SD of a shift of all its levels, in each draw and trace
 
     @classmethod
     def of(
@@ -50,28 +65,33 @@ class Decoder:
         estimates: Estimates,
         draws: hmm.Parameters,
         sharpening: np.ndarray | float,
+        with_drift: bool = False,
     ) -> "Decoder":
         model = estimates.rows_of(ratings)
         power = evidence_power(estimates.memory, ratings)[model] * sharpening
-        return cls(ratings, for_frames(draws, estimates.step, ratings), model, power)
+        drift = drift_of(estimates) if with_drift else np.zeros(len(estimates.keys))
+        return cls(ratings, for_frames(draws, estimates.step, ratings), model, power, drift)
 
     def _piece(self, rows: slice, frames: slice) -> hmm.Traces:
         return hmm.Traces.packed(self.ratings.comparable[frames], self.ratings.length[rows])
 
-    def _models(self, draw: int, rows: slice) -> hmm.Parameters:
-        return hmm.Parameters(*(field[draw] for field in self.draws)).take(self.model[rows])
+    def _models(self, draw: int, rows: slice, drifted: np.ndarray | float = 0.0) -> hmm.Parameters:
+        """Each trace's HMM, with its levels shifted by `drifted` times its drift."""
+        models = hmm.Parameters(*(field[draw] for field in self.draws)).take(self.model[rows])
+        return models._replace(mean=models.mean + (drifted * self.drift[self.model[rows]])[:, None])
 
     def decode(self, rule: str = "marginal") -> tuple[np.ndarray, np.ndarray]:
         """Each frame's state, -1 if unrated, and its probabilities averaged over the draws."""
         count, _, states = self.draws.mean.shape
         state = np.empty(len(self.ratings.values), np.int8)
         probabilities = np.empty((len(state), states), np.float32)
+        quantiles = [NormalDist().inv_cdf((draw + 0.5) / count) for draw in range(count)]
 
         def label(piece: tuple[slice, slice]) -> int:
             rows, frames = piece
             traces = self._piece(rows, frames)
             for draw in range(count):
-                models, power = self._models(draw, rows), self.power[rows]
+                models, power = self._models(draw, rows, quantiles[draw]), self.power[rows]
                 if rule == "threshold":
                     even = np.full(models.transition.shape, 1 / states)
                     models = models._replace(transition=even, initial=even[:, 0])
@@ -97,7 +117,8 @@ class Decoder:
         for draw in np.linspace(0, len(self.draws.mean) - 1, count).astype(int):
             path = np.empty(len(self.ratings.values), np.int8)
             for rows, frames in self.ratings.pieces():
-                models = self._models(draw, rows)
+                drifted = rng.normal(size=len(self.model[rows])) if self.drift.any() else 0.0
+                models = self._models(draw, rows, drifted)
                 path[frames] = hmm.draw_paths(
                     self._piece(rows, frames), models, rng, self.power[rows]
                 )

@@ -45,6 +45,12 @@ class Estimates:
     def by_trace(self) -> bool:
         return dims.RECORDING in self.keys
 
+    @property
+    def separation(self) -> np.ndarray:
+        """Each row's least (mean[k + 1] - mean[k]) / sqrt((sd[k + 1]**2 + sd[k]**2) / 2)."""
+        mean, sd = self.parameters.mean, self.parameters.sd
+        return (np.diff(mean) / np.sqrt((sd[:, 1:] ** 2 + sd[:, :-1] ** 2) / 2)).min(1)
+
     def rows_of(self, ratings: Ratings) -> np.ndarray:
         """Each trace's row; -1 if it has none."""
         traces = pd.MultiIndex.from_frame(ratings.traces[self.keys.columns])

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesord import dims, hmm
 from bayesord.em.levels import Levels
-from bayesord.fitted import newcomers, predictive
+from bayesord.fitted import convergence, newcomers, predictive
 from bayesord.fitted.checks import Check
 from bayesord.fitted.decoding import Decoder
 from bayesord.fitted.labelling import Labelling, Names
@@ -42,7 +42,12 @@ class HierarchicalPosterior(SampledModel, RaterModel):
     @property
     def monitored(self) -> list[xr.DataArray]:
         names = (*MONITORED, *self.additions)
-        return [self.posterior[name] for name in names if name in self.posterior]
+        found = {name: self.posterior[name] for name in names if name in self.posterior}
+        if dims.SOLUTION in self.sample_stats:
+            solution = self.sample_stats[dims.SOLUTION].to_numpy()
+            for name in found.keys() & {"transition", "group_transition"}:
+                found[name] = convergence.within_solutions(found[name], solution)
+        return list(found.values())
 
     def _representative_draws(self) -> hmm.Parameters:
         """Evenly thinned draws, moved so that their mean levels are those of all the draws."""
@@ -51,7 +56,8 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         return some._replace(mean=np.sort(some.mean + every.mean.mean(0) - some.mean.mean(0)))
 
     def decoder(self, ratings: Ratings, sharpening: np.ndarray | float = 1.0) -> Decoder:
-        return Decoder.of(ratings, self.estimates, self._representative_draws(), sharpening)
+        draws = self._representative_draws()
+        return Decoder.of(ratings, self.estimates, draws, sharpening, with_drift=True)
 
     def label(self, ratings: Ratings, names: Names) -> Labelling:
         # Where the evidence needs no discount the posterior is exact, and is left so.
@@ -135,8 +141,8 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         text.append(self.how_sampled(self.seed))
         if self.adjust:
             text.append(
-                "The posterior is an adjusted one: the levels' uncertainty was widened to "
-                "match refits on random halves of the recordings."
+                "The posterior is an adjusted one: the levels' uncertainty came from a Bayesian "
+                "bootstrap of the recordings, and transitions were estimated given the levels."
             )
         return text + super().methods(labelling)
 

@@ -8,7 +8,7 @@ import xarray as xr
 from bayesord import dims
 from bayesord.em.levels import LEVEL_SPREAD, Levels, fit_newcomers
 from bayesord.em.sample import Sample
-from bayesord.em.uncertainty import standard_errors
+from bayesord.em.uncertainty import resample
 from bayesord.fitted.estimates import Estimates, Populations, of_raters
 from bayesord.hmm import expectations
 from bayesord.hmm.chains import normalised
@@ -92,12 +92,13 @@ def _level_draws(
     With w = spread**2 / (spread**2 + error**2), a level is drawn from
     Normal(usual + w * (estimate - usual), sqrt(w) * error).
     """
-    estimate, errors = levels.parameters, standard_errors(levels, seed)
-    usual = population["population_level"].to_numpy()[:, :, None]
-    weight = LEVEL_SPREAD**2 / (LEVEL_SPREAD**2 + errors.mean**2)
-    mean = rng.normal(usual + weight * (estimate.mean - usual), np.sqrt(weight) * errors.mean)
+    estimate, errors = levels.parameters, resample(levels, seed)
+    typical = population["population_level"].to_numpy()[:, :, None]
+    usual = (typical - levels.population.offset) / levels.population.gain
+    weight = LEVEL_SPREAD**2 / (LEVEL_SPREAD**2 + errors.mean_error**2)
+    mean = rng.normal(usual + weight * (estimate.mean - usual), np.sqrt(weight) * errors.mean_error)
     mean = np.sort(np.where(levels.population.pinned, estimate.mean, mean))
-    return mean, estimate.sd * np.exp(rng.normal(size=(*mean.shape[:-1], 1)) * errors.log_sd)
+    return mean, estimate.sd * np.exp(rng.normal(size=(*mean.shape[:-1], 1)) * errors.log_sd_error)
 
 
 def _transition_draws(

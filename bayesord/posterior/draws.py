@@ -22,6 +22,7 @@ from bayesord.posterior.samples import (
     require_free_variables,
     samples_of,
 )
+from bayesord.posterior.solutions import deal_solutions, shifts_of
 
 
 def arrays_of(model: pm.Model, given: ModelArrays | None) -> ModelArrays:
@@ -58,6 +59,16 @@ def _hierarchical(
     lacking = [name for name in model.kept if name not in posterior]
     if lacking or samples.effects is None:
         require_free_variables(model, posterior)
+    stats = samples.sample_stats
+    # Our own sampler, which alone gives `effects`, has moved its draws already.
+    if samples.effects is None and (shifts := shifts_of(model, model.solutions)):
+        solution = deal_solutions(*(posterior.sizes[axis] for axis in dims.SAMPLE), options.seed)
+        stats = stats.assign({dims.SOLUTION: (dims.SAMPLE, solution)})
+        posterior = posterior.assign(
+            {name: posterior[name] + shift[solution] for name, shift in shifts.items()}
+        )
+        stale = [term.name for term in model.deterministics if term.name in posterior]
+        posterior, lacking = posterior.drop_vars(stale), [*lacking, *stale]
     if lacking:
         computed = over_draws(model, [model[name] for name in lacking], posterior)
         posterior = posterior.merge(
@@ -77,8 +88,7 @@ def _hierarchical(
         populations=populations_of(arrays.em),
         groups=arrays.groups,
         posterior=posterior,
-        sample_stats=samples.sample_stats,
-        log_likelihood=samples.log_likelihood,
+        sample_stats=stats,
         trace_transition=trace_transition,
         sampler=sampler,
         additions=model.additions,

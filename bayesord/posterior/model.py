@@ -12,6 +12,7 @@ from bayesord.posterior.design import Design, Observations
 from bayesord.posterior.distribution import HiddenMarkov
 from bayesord.posterior.level_model import level_jitter, levels
 from bayesord.posterior.parts import as_data, rows
+from bayesord.posterior.solutions import fix_scoring_levels
 from bayesord.posterior.transition_model import in_time, matrices, transitions
 from bayesord.priors import Prior
 
@@ -36,7 +37,9 @@ class HierarchicalModel(RatingsModel):
         super().__init__(arrays, design.coords)
         self.design, self.options = design, options
         with self:
-            self.trace_transition = _build(design, options.priors)
+            mean, sd = levels(design.levels, options.priors)
+            self.solutions = fix_scoring_levels(self, design.levels, self._valid_start())
+            self.trace_transition = _build(design, options.priors, mean, sd)
         self.own_names = frozenset(self.named_vars)
         self.start = self._valid_start()
         for name, value in self.start.items():
@@ -75,10 +78,9 @@ class HierarchicalModel(RatingsModel):
         return tuple(term.name for term in terms if term.name not in self.own_names)
 
 
-def _build(design: Design, priors: dict[str, Prior]) -> Any:
-    """Add every variable to the current model. Returns each trace's typical transition matrix."""
+def _build(design: Design, priors: dict[str, Prior], mean: Any, sd: Any) -> Any:
+    """Add all but the levels to the current model. Returns each trace's typical matrix."""
     observations: Observations = as_data(design.observations)
-    mean, sd = levels(design.levels, priors)
     by_trace = transitions(design.transitions, priors)
     logit = priors["initial_logit"].variable("initial_logit", (DIMENSION, STATE))
     initial = pt.special.softmax(logit, axis=-1)

@@ -15,6 +15,7 @@ import xarray as xr
 from pymc.initial_point import make_initial_point_fn
 
 from bayesord.errors import InputError, listed, require_positive
+from bayesord.fitted.convergence import with_arviz_names
 from bayesord.fitted.sampled import Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
@@ -27,7 +28,16 @@ from bayesord.threads import thread_count
 # On the unconstrained scale. PyMC's 1, and even 0.3, start an HMM's chains in other modes.
 JITTER = 0.05
 POLL = 0.02  # Seconds between looks at the chains, for the progress bar and Ctrl-C.
-STATISTICS = ("diverging", "depth", "maxdepth_reached", "energy", "logp", "step_size", "n_steps")
+STATISTICS = (
+    "diverging",
+    "depth",
+    "maxdepth_reached",
+    "energy",
+    "logp",
+    "step_size",
+    "n_steps",
+    "mean_tree_accept",
+)
 BYTES_OF_STATISTICS = 300  # About what nutpie holds for each draw, those of tuning too.
 
 
@@ -64,14 +74,18 @@ def sample_model(
     jitter: Mapping[str, float] | None = None,
     keep: Sequence[str] | None = None,
     also: Recorded | None = None,
+    moved: Callable[[int, int], np.ndarray] | None = None,
+    logp: Any = None,
     check_bounds: bool = True,
 ) -> xr.DataTree:
-    """Draws as `pm.sample` gives them, with nutpie's names for the statistics.
+    """Draws as `pm.sample` gives them, with ArviZ's names for the statistics.
 
     Args:
         start: free variables' values by name, in place of the model's initial values.
         jitter: by name, how far from there a chain may begin on the unconstrained scale.
         keep: the names to keep; by default every free and deterministic variable.
+        moved: given chain and draw, what to add to its position before it is recorded.
+        logp: the density to sample, in place of the model's own.
         check_bounds: False saves time if the parameters are valid by construction.
     """
     room_to_reject = {"1 - target_accept": 1 - sampler.target_accept}
@@ -83,7 +97,7 @@ def sample_model(
     with progress("Preparing the model"):
         initial = make_initial_point_fn(model=model, overrides=dict(start or {}))(seed)
         point = {variable: initial[variable.name] for variable in model.value_vars}
-        density = density_tape(model, point, check_bounds)
+        density = density_tape(model, point, check_bounds, logp)
         tensors = [*(model[name] for name in names), *(also.tensors if also else ())]
         results = record(point, model.replace_rvs_by_values(tensors))
     centre = np.concatenate([value.ravel() for value in point.values()])
@@ -97,7 +111,7 @@ def sample_model(
         evaluate = Runner(results)
 
         def take(draw: int, position: np.ndarray) -> None:
-            values = evaluate(position)
+            values = evaluate(position + moved(number, draw) if moved else position)
             for store, value in zip(stores, values, strict=False):
                 store[number, draw] = value
             if also:
@@ -112,15 +126,17 @@ def sample_model(
     statistics = _run(chain, sampler)
     numbering = {"chain": np.arange(sampler.chains), "draw": np.arange(sampler.draws)}
     posterior = _labelled(model, dict(zip(names, stores, strict=True)))
-    groups = {"posterior": posterior, "sample_stats": statistics}
+    groups = {"posterior": posterior, "sample_stats": with_arviz_names(statistics)}
     return xr.DataTree.from_dict(
         {name: part.assign_coords(numbering) for name, part in groups.items()}
     )
 
 
-def density_tape(model: pm.Model, point: dict[Any, np.ndarray], check_bounds: bool = True) -> Tape:
+def density_tape(
+    model: pm.Model, point: dict[Any, np.ndarray], check_bounds: bool = True, logp: Any = None
+) -> Tape:
     """From the value variables to the log-probability and its gradient, end to end."""
-    logp = model.logp()
+    logp = model.logp() if logp is None else logp
     slopes: Any = pytensor.grad(logp, list(point), disconnected_inputs="ignore")
     return record(point, [logp, pt.concatenate([slope.ravel() for slope in slopes])], check_bounds)
 

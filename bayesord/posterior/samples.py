@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesord import dims
 from bayesord.errors import InputError, listed
+from bayesord.fitted.convergence import with_arviz_names
 from bayesord.fitted.sampled import DECODED_DRAWS, evenly
 
 type Draws = xr.DataTree | xr.Dataset | Mapping[str, ArrayLike]
@@ -40,7 +41,7 @@ def samples_of(model: pm.Model, draws: Draws) -> Samples:
             "from_draws needs this model's posterior: what pm.sample returns, or arrays by "
             "variable name that all begin with the same axes of (chain, draw)."
         )
-    stats = groups.get("sample_stats", xr.Dataset())
+    stats = with_arviz_names(groups.get("sample_stats", xr.Dataset()))
     numbers = [n for n, v in stats.items() if v.dims == dims.SAMPLE and v.dtype.kind in "biuf"]
     return Samples(
         xr.Dataset(labelled), stats[numbers], groups.get("log_likelihood"), groups.get("effects")

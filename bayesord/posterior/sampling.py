@@ -1,57 +1,46 @@
 """Draws from the hierarchical model, as the groups of a DataTree."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
-from bayesord.dims import MATRIX
+from bayesord import dims
 from bayesord.fitted.sampled import Sampler
-from bayesord.posterior.distribution import terms_of
 from bayesord.posterior.model import HierarchicalModel
 from bayesord.posterior.nuts import Recorded, sample_model
-from bayesord.posterior.op import log_likelihood
-
-MOST_LOG_LIKELIHOODS = 8_000_000  # Past this many numbers, that group is thinned.
+from bayesord.posterior.solutions import deal_solutions, shifts_of
 
 
 def sample(model: HierarchicalModel, sampler: Sampler, seed: int) -> xr.DataTree:
-    """The model's kept variables, the sampler's statistics, and two summaries of each trace."""
-    draws, chains, states = sampler.draws, sampler.chains, model.design.states
-    back = np.argsort(model.arrays.order)
-    thinning = -(-chains * draws * len(back) // MOST_LOG_LIKELIHOODS)
-    scores = np.empty((chains, -(-draws // thinning), len(back)), np.float32)
+    """The model's kept variables, the sampler's statistics, and each trace's mean matrix."""
+    draws, chains = sampler.draws, sampler.chains
     matrix_sums: dict[int, np.ndarray] = {}  # By chain, since chains run at the same time.
 
     def take(chain: int, draw: int, values: list[np.ndarray]) -> None:
-        each_trace, matrices = values
-        if draw % thinning == 0:
-            scores[chain, draw // thinning] = each_trace
-        matrix_sums[chain] = matrix_sums.get(chain, 0) + matrices
+        matrix_sums[chain] = matrix_sums.get(chain, 0) + values[0]
 
+    logp = model.logp()
+    shifts = shifts_of(model, model.solutions, logp)
+    in_order = [shifts[rv.name] for rv in model.free_RVs if rv.name in shifts]
+    by_solution = np.hstack([s.reshape(len(s), -1) for s in in_order]) if shifts else np.empty(0)
+
+    def moved(chain: int, draw: int) -> np.ndarray:
+        return by_solution[solution[chain, draw]]
+
+    solution = deal_solutions(chains, draws, seed)
     tree = sample_model(
         model,
         sampler,
         seed,
         jitter=model.jitter,
         keep=model.kept,
-        also=Recorded([_plain_log_likelihood(model, states), model.trace_transition], take),
+        also=Recorded([model.trace_transition], take),
+        moved=moved if shifts else None,
+        logp=logp,
         check_bounds=False,
     )
-    numbering = {"chain": np.arange(chains), "draw": np.arange(0, draws, thinning)}
-    tree["log_likelihood"] = xr.Dataset(
-        {"rating": (("chain", "draw", "trace"), scores[..., back])},
-        numbering | {"trace": np.arange(len(back))},
-    )
+    if shifts:
+        tree["sample_stats"][dims.SOLUTION] = xr.Variable(dims.SAMPLE, solution)
+    back = np.argsort(model.arrays.order)
     mean_matrix = sum(matrix_sums[chain][back] for chain in range(chains)) / (chains * draws)
-    tree["effects"] = xr.Dataset({"trace_transition": (("trace", *MATRIX), mean_matrix)})
+    tree["effects"] = xr.Dataset({"trace_transition": ((dims.TRACE, *dims.MATRIX), mean_matrix)})
     return tree
-
-
-def _plain_log_likelihood(model: HierarchicalModel, states: int) -> Any:
-    """Each trace's, at the reported levels and in the ratings' units."""
-    terms, rater = terms_of(model, model["rating"]), model["trace_rater"]
-    offset, gain = (model[name].ravel()[rater, None] for name in ("offset", "gain"))
-    mean, sd = (model[name].reshape((-1, states))[rater] for name in ("level_mean", "level_sd"))
-    values = offset + gain * model["values"]
-    return log_likelihood(states, values, terms.rated, mean, sd, terms.transition, terms.initial)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesord import dims
+from bayesord.fitted.convergence import with_arviz_names
 from bayesord.fitted.model import Datasets
 from bayesord.ratings.steps import from_history
 
@@ -28,6 +29,16 @@ def from_format_1(header: Header, datasets: Datasets) -> tuple[Header, Datasets]
         datasets["estimates"] = datasets["estimates"].assign(
             {name: (dims.MODEL, column) for name, column in columns.items()}
         )
+    if header["method"] == "posterior":
+        datasets["sample_stats"] = with_arviz_names(datasets["sample_stats"])
+        posterior, population = datasets["posterior"], datasets["population"]
+        # It was on the common scale, and took no notice of pinned levels.
+        level = posterior["population_level"]
+        middle = {dims.STATE: level.sizes[dims.STATE] // 2}
+        pinned, given = population["pinned"] > 0, population["level_mean"]
+        level = level + ((given - level) * pinned).isel(middle, drop=True)
+        level = level.where(~pinned, given) * population["gain"] + population["offset"]
+        datasets["posterior"] = posterior.assign(population_level=level)
     remembered = ("relative", "scales", "stated", "categories", "neutral", "preparation")
     return {
         "format": 2,
