@@ -24,6 +24,7 @@ from bayesord.results.fit import Fit
 
 METHOD_OPTIONS = {"em": (), "paper": ("decoder",), "posterior": ("step", "draws", "tune", "chains")}
 FITTING_OPTIONS = ("method", "states", "names", "seed", *chain(*METHOD_OPTIONS.values()))
+DESIGN_OPTIONS = ("rater_groups", "transitions", "covariates")
 TRAINING_OPTIONS = ("model", "encoder", "by", "epochs", "seed")
 
 
@@ -96,12 +97,17 @@ def _fit(ratings: Ratings, groups: dict[str, str] | None, options: Namespace) ->
     if chosen != "paper":
         settings |= given(options, "seed")
     if chosen == "posterior":
-        settings["groups"] = groups
+        settings |= {"groups": groups} | given(options, "transitions", "covariates")
+        if options.rater_groups:
+            settings["rater_groups"] = bo.read_groups(options.rater_groups, of="rater")
+    else:
+        _refuse_options(options, DESIGN_OPTIONS, "needs --method posterior")
     return getattr(bo, f"fit_{chosen}")(ratings, **settings)
 
 
 def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
     """Options for fitting may repeat what a saved fit has, but cannot change it."""
+    _refuse_options(options, DESIGN_OPTIONS, "needs a new fit, and cannot go with a saved one")
     held = saved.settings | {"method": saved.method, "states": saved.states, "step": saved.step}
     held["names"] = next(iter(saved.names.values()))
     # Pairs are drawn afresh, so there a seed has a use of its own.
@@ -129,6 +135,9 @@ def _asked(ratings: Ratings, options: Namespace) -> outputs.Asked:
 def convert(options: Namespace) -> None:
     if saved := options.using and bo.load(options.using):
         _refuse_contradicting(saved, options)
+    designed = options.groups or options.rater_groups or options.transitions
+    if options.these_raters and (saved or options.method != "posterior" or not designed):
+        raise InputError("--these-raters needs --method posterior, with groups or --transitions.")
     ratings = _read(options)
     if saved:  # predict would do this too, but after --turns, which must come last.
         steps = saved.training.preparation

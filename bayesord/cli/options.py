@@ -76,6 +76,16 @@ def _fitting(command: ArgumentParser) -> None:
     add("--states", type=int, metavar="N", help="default: 3")
     add("--names", nargs="+", metavar="NAME", help="the states' names, lowest first")
     add("--groups", type=Path, metavar="FILE", help="a table of recording,group to compare")
+    add("--rater-groups", type=Path, metavar="FILE", help="posterior: a table of rater,group")
+    add("--transitions", metavar="FORMULA", help="posterior: such as '~ condition * loudness'")
+    add(
+        "--covariates",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="posterior: tables keyed by recording, by rater, or by recording,time",
+    )
     add("--seed", type=_seed, metavar="N", help="default: 0")
     add("--decoder", choices=["viterbi", "marginal", "threshold"], help="paper: default viterbi")
     add("--step", type=float, metavar="SECONDS", help="posterior: the model's time step, default 1")
@@ -109,6 +119,11 @@ def _writing(command: ArgumentParser) -> None:
         const=3.0,
         metavar="SECONDS",
         help="also write whether the rating goes up or down within this long; default: 3",
+    )
+    add(
+        "--these-raters",
+        action="store_true",
+        help="posterior: write effects and comparisons for these raters, not raters in general",
     )
     add("--pairs", action="store_true", help="also write relative labels for pairs of windows")
     add("--runs", action="store_true", help="also write runs of one label")

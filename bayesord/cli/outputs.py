@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import bayesord as bo
 from bayesord.cli.folder import OutputFolder
 from bayesord.io.writing import write_table
 from bayesord.progress import progress
-from bayesord.results.comparisons import group_pairs
+from bayesord.results.comparisons import Comparison, pairs_to_compare
+from bayesord.results.effects import Profile, has_effects
 from bayesord.results.fit import PAIR_SECONDS, Fit
 from bayesord.results.label_files import SUFFIXES
 
@@ -27,14 +29,49 @@ class Asked(NamedTuple):
 type MakeTable = Callable[[Fit], pd.DataFrame | None]
 
 TABLE_FORMATS = ("csv", "parquet")
+COMPARED_PARTS = ("dwell", "occupancy", "levels", "overall")
+PREDICTED_PARTS = ("transitions", "dwell", "occupancy")
 
 
-def _comparisons(fit: Fit) -> pd.DataFrame | None:
-    parts = [
-        fit.compare_transitions(first, second).assign(comparison=f"{first} minus {second}")
-        for first, second in group_pairs(fit)
-    ]
-    return pd.concat(parts) if parts else None
+def _design_tables(options: Namespace) -> dict[str, MakeTable]:
+    """Comparisons of each factor's levels, effects, and predictions along each covariate."""
+    raters = "these" if options.these_raters else "all"
+
+    @cache
+    def comparisons(fit: Fit) -> list[Comparison]:
+        return [fit.compare(*pair, raters=raters) for pair in pairs_to_compare(fit)]
+
+    @cache
+    def profiles(fit: Fit) -> list[Profile]:
+        covariates = fit.model.study.coding.covariates if fit.model.study else ()
+        return [fit.along(name, raters=raters) for name in covariates]
+
+    def compared(part: str, fit: Fit) -> pd.DataFrame | None:
+        tables = [
+            table.assign(comparison=f"{each.first} minus {each.second}", by=each.by)
+            for each in comparisons(fit)
+            if (table := getattr(each, part)) is not None
+        ]
+        return pd.concat(tables) if tables else None
+
+    def predicted(part: str, fit: Fit) -> pd.DataFrame | None:
+        # A factor's levels and another covariate's numbers share the column.
+        tables = [
+            getattr(each, part).astype({"value": str}).assign(covariate=each.covariate)
+            for each in profiles(fit)
+        ]
+        return pd.concat(tables) if tables else None
+
+    def of_terms(method: Callable[..., pd.DataFrame], fit: Fit) -> pd.DataFrame | None:
+        return method(fit, raters=raters) if has_effects(fit) else None
+
+    return {
+        "comparisons": partial(compared, "transitions"),
+        **{f"comparisons_{part}": partial(compared, part) for part in COMPARED_PARTS},
+        "effects": partial(of_terms, Fit.effects),
+        "effect_tests": partial(of_terms, Fit.effect_tests),
+        **{f"along_{part}": partial(predicted, part) for part in PREDICTED_PARTS},
+    }
 
 
 def _tables(options: Namespace, asked: Asked) -> dict[str, MakeTable]:
@@ -47,7 +84,7 @@ def _tables(options: Namespace, asked: Asked) -> dict[str, MakeTable]:
         "status": Fit.status,
     }
     if options.method == "posterior":
-        tables["comparisons"] = _comparisons
+        tables |= _design_tables(options)
     windows, times = asked
     if windows is not None:
         tables["windows"] = lambda fit: fit.labels(windows, options.hop)

@@ -1,5 +1,6 @@
 """Every picture in the report, as a function that returns a matplotlib Figure."""
 
+from bayesord.report.plots.effects import along, effects, level_differences
 from bayesord.report.plots.measures import comparison_matrices, measures
 from bayesord.report.plots.parameters import (
     densities,
@@ -20,15 +21,18 @@ from bayesord.report.plots.segments import (
 from bayesord.report.plots.traces import consensus, traces
 
 __all__ = [
+    "along",
     "comparison_matrices",
     "consensus",
     "densities",
     "differences",
     "dwell_times",
+    "effects",
     "energy",
     "heat_map",
     "histogram",
     "lengths",
+    "level_differences",
     "levels",
     "measures",
     "predictions",
