@@ -14,29 +14,43 @@ from bayesord.study.coding import Coding
 from bayesord.study.matrix import DesignMatrix
 
 
+# One trace alone says nothing of how its group leaves a state, unless the group is this small.
+FEW_TRACES = 10
+
+
 @dataclass(frozen=True, eq=False)
 class Visits:
-    """Which states were ever labelled, for each combination of dimension, rater and factors."""
+    """How many traces reach each state, for each combination of dimension, rater and factors."""
 
     cells: pd.DataFrame
-    seen: np.ndarray  # (cells, states)
+    counts: np.ndarray  # (cells, 1 + states): all the traces, then those that reach each state
 
     @classmethod
     def of(cls, labelling: Labelling, states: int, factors: Mapping[str, pd.Categorical]) -> Self:
         """Each of `factors` has a level for each trace, or else for each frame."""
         ratings, state = labelling.ratings, labelling.state
         keys = {name: ratings.keys[name] for name in dims.BY_RATER} | dict(factors)
-        if all(len(key) == len(ratings.first) for key in keys.values()):
-            seen = [np.logical_or.reduceat(state == k, ratings.first) for k in range(states)]
-        else:
-            seen = [state == k for k in range(states)]
-            keys = {
-                name: key if len(key) == len(state) else key.repeat(ratings.length)
-                for name, key in keys.items()
-            }
-        rows = pd.DataFrame(np.column_stack(seen)).groupby([*keys.values()], observed=True).any()
-        cells = rows.index.set_names(list(keys)).to_frame(index=False)
-        return cls(cells.astype(str), rows.to_numpy())
+        # A stretch is as much of a trace as has the same levels.
+        firsts = ratings.first
+        for key in (key for key in keys.values() if len(key) == len(state)):
+            firsts = np.union1d(firsts, np.flatnonzero(np.diff(key.codes)) + 1)
+        trace = np.searchsorted(ratings.first, firsts, "right") - 1
+        cells = pd.DataFrame(
+            {name: key[firsts if len(key) == len(state) else trace] for name, key in keys.items()}
+        )
+        wanted = (state >= 0, *(state == k for k in range(states)))
+        reached = pd.DataFrame(np.column_stack([np.logical_or.reduceat(w, firsts) for w in wanted]))
+        by_trace = reached.groupby([*(cells[name] for name in cells), trace], observed=True).any()
+        return cls._summed(by_trace.droplevel(-1))
+
+    @classmethod
+    def _summed(cls, counts: pd.DataFrame) -> Self:
+        sums = counts.groupby(counts.index.names, observed=True).sum()
+        return cls(sums.index.to_frame(index=False).astype(str), sums.to_numpy())
+
+    def without_raters(self) -> Self:
+        cells = self.cells.drop(columns=dims.RATER, errors="ignore")
+        return self._summed(pd.DataFrame(self.counts, pd.MultiIndex.from_frame(cells)))
 
     def matching(self, setting: Mapping[str, Any]) -> np.ndarray:
         """(cells,) Numbers match every cell, and a list of levels any of them."""
@@ -46,9 +60,10 @@ class Visits:
         return matches
 
     def states_seen(self, setting: Mapping[str, Any], dimensions: list[str]) -> np.ndarray:
-        """(dimension, state)"""
+        """(dimension, state): whether such ratings have enough of it to speak of."""
         rows = (self.matching({**setting, dims.DIMENSION: name}) for name in dimensions)
-        return np.array([self.seen[own].any(0) for own in rows])
+        counts = np.array([self.counts[own].sum(0) for own in rows])
+        return counts[:, 1:] > (counts[:, :1] > FEW_TRACES)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,9 +97,7 @@ class Study:
 
     def for_sharing(self) -> Self:
         """Without which rater is in which group, since that can be a diagnosis."""
-        cells = self.visits.cells.drop(columns=dims.RATER, errors="ignore")
-        rows = pd.concat([cells, pd.DataFrame(self.visits.seen)], axis=1).groupby([*cells]).any()
-        return replace(self, visits=Visits(rows.index.to_frame(index=False), rows.to_numpy()))
+        return replace(self, visits=self.visits.without_raters())
 
     def summary_lines(self) -> list[str]:
         return [f"transitions: {self.coding.formula}"] if self.coding.codes else []
@@ -115,11 +128,11 @@ class Study:
         }
 
     def to_dataset(self) -> xr.Dataset:
-        cells, seen = self.visits.cells, self.visits.seen
+        cells, counts = self.visits.cells, self.visits.counts
         return xr.Dataset(
             {
                 "level": (("cell", "key"), cells.to_numpy(object)),
-                "seen": (("cell", dims.STATE), seen.astype(np.int8)),
+                "traces": (("cell", "count"), counts),
             },
             {"key": list(cells)},
         )
@@ -130,7 +143,7 @@ class Study:
         return cls(
             coding=Coding.from_json(settings["coding"]),
             slopes=settings["random_slopes"],
-            visits=Visits(cells, dataset["seen"].to_numpy() > 0),
+            visits=Visits(cells, dataset["traces"].to_numpy()),
         )
 
 

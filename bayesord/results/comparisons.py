@@ -19,6 +19,7 @@ from bayesord.results.scenarios import Scenario
 from bayesord.study.coding import Setting
 
 MOST_PAIRED = 20  # Groups. Their 190 pairs are as many as a table can usefully hold.
+ROUNDING = 1e-9
 POPULATION = "the population"
 TITLES = {
     "overall": "Overall",
@@ -50,7 +51,11 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         noted = self.dwell[self.dwell["note"] != ""]
-        return [f"{row.dimension} has {row.note}." for row in noted.itertuples()]
+        return [
+            f"For one state of {row.dimension} there are {row.note}. Its stay and moves are left "
+            "blank, and the shares of time rest partly on the prior."
+            for row in noted.itertuples()
+        ]
 
     def __repr__(self) -> str:
         tables = (
@@ -237,4 +242,11 @@ def _levels(
         "second": means[1].mean(0),
     }
     notes = np.where(np.isnan(difference[0]), "no data: a group has under two raters here", "")
+    # A level that is fixed, as at a resting value, differs only by rounding.
+    fixed = abs(difference).max(0) < ROUNDING * abs(levels).max()
+    columns |= {
+        name: np.where(fixed, 0, columns[name]) for name in ("difference", "lower", "upper")
+    }
+    columns["p_greater"] = np.where(fixed, np.nan, columns["p_greater"])
+    notes = np.where(fixed, "this level is fixed for all raters", notes)
     return scenarios.state_table(fit, [dims.STATE], columns, notes.astype(object))

@@ -22,7 +22,7 @@ COEFFICIENTS = {"all": "coefficient", "these": "panel_coefficient"}
 class Scenario(NamedTuple):
     name: str
     transition: np.ndarray  # (draws, dimension, states, states)
-    seen: np.ndarray  # (dimension, state): whether any such rating has that label
+    seen: np.ndarray  # (dimension, state): whether such ratings have enough of that label
 
 
 class Quantity(NamedTuple):
@@ -99,7 +99,8 @@ def gaps(fit: Labelled, sides: Sequence[tuple[str, np.ndarray]]) -> np.ndarray:
     for at, labels in enumerate(fit.names.values()):
         for state, label in enumerate(labels):
             if lacking := [name for name, seen in sides if not seen[at, state]]:
-                notes[at, state] = f"no data: no {label} rating in {listed(dict.fromkeys(lacking))}"
+                names = listed(dict.fromkeys(lacking))
+                notes[at, state] = f"no data: {label} occurs in one trace or none of {names}"
     return notes
 
 
