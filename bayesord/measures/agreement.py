@@ -97,23 +97,28 @@ def krippendorff_alpha(ratings: ArrayLike) -> Statistic:
     return ordinal_alpha(coincidences(counts.reshape(len(counts), matrix.shape[1])))
 
 
-def concordance(count: float, x: float, y: float, xx: float, yy: float, xy: float) -> Statistic:
-    """Lin's coefficient from sums over the items that both rated."""
-    if count <= 0:
+def concordance(sums: np.ndarray) -> Statistic:
+    """The mean of Lin's coefficient over the pairs of raters for which it is defined.
+
+    A row holds a pair's sums of 1, x, y, xx, yy and xy over the items that both rated.
+    """
+    sums = sums[sums[:, 0] > 0]
+    if not len(sums):
         return Statistic(reason=NO_PAIRS)
-    if count < ONE_ITEM:
+    count, x, y, xx, yy, xy = sums[sums[:, 0] >= ONE_ITEM].T
+    if not len(count):
         return Statistic(reason=ONE_PAIR)
     by_chance = xx + yy - 2 * x * y / count
-    if by_chance <= 1e-12 * (xx + yy):
+    if not (varies := by_chance > 1e-12 * (xx + yy)).any():
         return Statistic(reason=NO_VARIATION)
-    return Statistic(2 * (xy - x * y / count) / by_chance)
+    return Statistic(np.mean(2 * (xy - x * y / count)[varies] / by_chance[varies]))
 
 
 def ccc(first: ArrayLike, second: ArrayLike) -> Statistic:
     """Lin's concordance correlation coefficient."""
     pair = _complete([first, second])
     x, y = pair - pair.ravel()[:1].sum()
-    return concordance(len(x), x.sum(), y.sum(), x @ x, y @ y, x @ y)
+    return concordance(np.array([[len(x), x.sum(), y.sum(), x @ x, y @ y, x @ y]]))
 
 
 def one_way_sums(matrix: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
