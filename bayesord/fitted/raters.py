@@ -77,6 +77,11 @@ class RaterModel(FittedModel):
                 "Each frame took its most probable state, with its evidence "
                 "discounted for autocorrelation."
             )
+        if sharpened := np.count_nonzero(labelling.sharpening > 1):
+            text.append(
+                f"In {sharpened} of {len(labelling.sharpening)} traces the ratings were given more "
+                "weight, so that the labels kept their order."
+            )
         for dimension in labelling.names:
             population, middle = self.populations[dimension], self.states // 2
             if population.pinned[middle] and not population.pinned.all():
