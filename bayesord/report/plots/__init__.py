@@ -1,4 +1,4 @@
-"""Every picture in the report, as a function that returns a matplotlib Figure."""
+"""Pictures of fits and ratings, each from a function that returns a matplotlib Figure."""
 
 from bayesord.report.plots.effects import along, effects, level_differences
 from bayesord.report.plots.measures import comparison_matrices, measures

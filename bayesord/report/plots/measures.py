@@ -9,16 +9,9 @@ from matplotlib.figure import Figure
 
 from bayesord.errors import require_choice
 from bayesord.measures.conversion import tolerance
-from bayesord.report.plots.style import (
-    GREY,
-    INK,
-    chosen_panel,
-    colours,
-    grid,
-    short,
-    state_legend,
-    styled,
-)
+from bayesord.report.captions import short
+from bayesord.report.palette import colours
+from bayesord.report.plots.style import GREY, INK, chosen_panel, grid, state_legend, styled
 from bayesord.results.fit import Fit
 
 LINES = {

@@ -4,25 +4,22 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from bayesord.hmm.chains import dwell_steps
+from bayesord.report.captions import rating_label, short
+from bayesord.report.evidenced import Evidenced
+from bayesord.report.palette import colours
 from bayesord.report.plots.style import (
     GREY,
     INK,
     PALETTE,
     chosen_dimension,
-    colours,
     grid,
     name_rows,
-    rating_label,
-    short,
     state_legend,
     styled,
 )
 from bayesord.results.fit import Fit
-from bayesord.results.tables import at_step
 
 MOST_RATERS = 100  # A row each already makes a figure two screens tall.
-LONGEST_STAY = 1e5  # Seconds. A state that is never left would have no place on the axis.
 
 
 def _models_by_rater(fit: Fit, dimension: str) -> dict[str, np.ndarray]:
@@ -35,12 +32,16 @@ def _models_by_rater(fit: Fit, dimension: str) -> dict[str, np.ndarray]:
 
 @styled
 def levels(fit: Fit, dimension: str | None = None) -> Figure:
-    """All raters' levels side by side."""
+    """The first 100 raters' levels side by side, less any that a rater never gave."""
     dimension = chosen_dimension(fit.ratings, dimension)
     raters, names = _models_by_rater(fit, dimension), fit.names[dimension]
-    mean = fit.model.draws.mean
+    mean, given = fit.model.draws.mean, Evidenced(fit).given
     bars = [
-        [np.median(mean[:, rows], axis=(0, 1)), *fit.model.level_bars(rows)]
+        np.where(
+            given[rows].any(0),
+            [np.median(mean[:, rows], axis=(0, 1)), *fit.model.level_bars(rows)],
+            np.nan,
+        )
         for rows in raters.values()
     ]
     centre, lower, upper = np.transpose(bars, (1, 2, 0))
@@ -61,53 +62,17 @@ def levels(fit: Fit, dimension: str | None = None) -> Figure:
 def densities(fit: Fit, dimension: str | None = None) -> Figure:
     """Each rater's emission densities, weighted by use, over the histogram of their ratings."""
     ratings, dimension = fit.ratings, chosen_dimension(fit.ratings, dimension)
-    raters, names, estimates = (
-        _models_by_rater(fit, dimension),
-        fit.names[dimension],
-        fit.model.estimates,
-    )
-    model, (low, high) = estimates.rows_of(ratings), ratings.comparable_scale(dimension)
-    width = (high - low) / 40 or 0.025
-    edges, x = (
-        low + width * (np.arange(42) - 0.5),
-        np.linspace(low - 2 * width, low + 42 * width, 220),
-    )
+    raters, names = _models_by_rater(fit, dimension), fit.names[dimension]
+    evidenced = Evidenced(fit)
     figure, ((axes,),) = grid(1, 1, 1.3 + 0.22 * len(raters) + 0.2 * min(len(raters), 6), 5.5)
     for row, models in enumerate(raters.values()):
-        traces = np.flatnonzero(np.isin(model, models))
-        traces = traces[:: len(traces) // 200 + 1]
-        own = [ratings.frames(trace) for trace in traces]
-        counts = sum(
-            np.histogram(ratings.comparable[frames], 41, (edges[0], edges[-1]))[0] for frames in own
-        )
-        used = np.array(
-            [np.bincount(fit.state[frames] + 1, minlength=fit.states + 1)[1:] for frames in own]
-        )
-        hmms = estimates.parameters.take(model[traces])
-        mean, sd = hmms.mean[..., None], hmms.sd[..., None]
-        sd = np.maximum(sd, width / 2)  # A narrower density would fall between the points drawn.
-        curves = (
-            used[..., None]
-            * width
-            * np.exp(-0.5 * ((x - mean) / sd) ** 2)
-            / (sd * np.sqrt(2 * np.pi))
-        ).sum(0)
-        # A resting stick makes one tall bar, which is cut so that the rest stays visible.
-        top = max(min(np.max(counts), 1.5 * curves.max()), curves.max())
-        axes.stairs(
-            row + 0.4 - 0.9 * np.minimum(counts / top, 1),
-            edges,
-            baseline=row + 0.4,
-            fill=True,
-            color="#d0d0d0",
-        )
-        for curve, colour in zip(curves, colours(len(names)), strict=False):
-            axes.plot(
-                x,
-                np.where(curve > 0.005 * top, row + 0.4 - 0.9 * curve / top, np.nan),
-                color=colour,
-                lw=1.1,
-            )
+        own = evidenced.densities(dimension, np.flatnonzero(np.isin(evidenced.rows, models)))
+        top, base = max(own.histogram.max(), own.curves.max()) or 1, row + 0.4
+        heights = base - 0.9 * own.histogram / top
+        axes.stairs(heights, own.edges, baseline=base, fill=True, color="#d0d0d0")
+        for curve, colour in zip(own.curves, colours(len(names)), strict=True):
+            heights = np.where(curve > 0.005 * top, base - 0.9 * curve / top, np.nan)
+            axes.plot(own.x, heights, color=colour, lw=1.1)
     name_rows(axes, list(raters))
     axes.set(xlabel=rating_label(ratings, dimension), title="Emission densities over the ratings")
     state_legend(figure, names)
@@ -121,17 +86,10 @@ def transitions(
     """A rater's transition matrix, or the mean over raters, for `step` seconds (default
     1, or one segment)."""
     dimension = chosen_dimension(fit.ratings, dimension)
-    names, segments = [*map(short, fit.names[dimension])], fit.ratings.spans is not None
-    keys = fit.model.estimates.keys
+    names = [*map(short, fit.names[dimension])]
     if rater is not None:
         fit.ratings.select(raters=[rater], dimensions=[dimension])
-    rows = (keys["dimension"] == dimension) & ((keys["rater"] == rater) | (rater is None))
-    matrices, step = at_step(
-        fit,
-        fit.model.estimates.parameters.transition[rows],
-        step or (None if segments else max(1.0, fit.step)),
-    )
-    matrix = matrices.mean(0)[: len(names), : len(names)]
+    matrix, span = Evidenced(fit).transitions(dimension, rater, step)
     side = max(3.4, 1.3 + 0.55 * len(names))
     figure, ((axes,),) = grid(1, 1, side, side + 1.1)
     axes.pcolormesh(
@@ -146,10 +104,10 @@ def transitions(
         axes.text(
             j,
             i,
-            f"{probability:.3f}",
+            "\u2013" if np.isnan(probability) else f"{probability:.3f}",
             ha="center",
             va="center",
-            color=INK if probability > 0.3 else "white",
+            color="white" if probability <= 0.3 else INK,
         )
     slanted = sum(map(len, names)) > 28
     axes.set_xticks(
@@ -159,7 +117,7 @@ def transitions(
     axes.set(
         xlabel="To",
         ylabel="From",
-        title=f"{short(dimension)}: chance within {'one segment' if segments else f'{step:g} s'}",
+        title=f"{short(dimension)}: chance {span}",
     )
     axes.spines[:].set_visible(False)
     return figure
@@ -167,15 +125,11 @@ def transitions(
 
 @styled
 def dwell_times(fit: Fit, dimension: str | None = None) -> Figure:
-    """The mean stay in each state: a dot for each rater, and a bar at their median."""
+    """The mean stay in each state: a dot for each rater who left it, and a bar at their median."""
     dimension = chosen_dimension(fit.ratings, dimension)
-    names = fit.names[dimension]
-    seconds = np.minimum(
-        dwell_steps(fit.model.estimates.parameters.transition) * fit.step, LONGEST_STAY
-    )
-    by_rater = np.array(
-        [np.median(seconds[rows], axis=0) for rows in _models_by_rater(fit, dimension).values()]
-    )
+    names, evidenced = fit.names[dimension], Evidenced(fit)
+    stays = evidenced.by_rater(evidenced.stays, dimension)
+    by_rater, medians = stays.to_numpy(), stays.median().to_numpy()
     figure, ((axes,),) = grid(1, 1, 3.4, 4.5)
     for k, colour in enumerate(colours(len(names))):
         axes.plot(
@@ -186,9 +140,9 @@ def dwell_times(fit: Fit, dimension: str | None = None) -> Figure:
             ms=4,
             alpha=0.8,
         )
-        axes.vlines(np.median(by_rater[:, k]), k - 0.32, k + 0.32, color=INK)
+        axes.vlines(medians[k], k - 0.32, k + 0.32, color=INK)
     name_rows(axes, names)
-    shown = by_rater[:, : len(names)]
+    shown = by_rater[np.isfinite(by_rater)] if np.isfinite(by_rater).any() else np.ones(1)
     axes.set(
         xscale="log",
         xlim=(shown.min() / 1.7, shown.max() * 1.7),

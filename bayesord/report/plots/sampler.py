@@ -12,7 +12,9 @@ from bayesord import dims
 from bayesord.errors import InputError
 from bayesord.fitted.convergence import varies
 from bayesord.fitted.sampled import SampledModel, as_sampled
-from bayesord.report.plots.style import INK, WIDTH, colours, rating_label, short, styled
+from bayesord.report.captions import rating_label, short
+from bayesord.report.palette import colours
+from bayesord.report.plots.style import INK, WIDTH, styled
 from bayesord.results.fit import Fit
 
 FEWEST_DRAWS = 20  # Fewer cannot be diagnosed by eye, and the checks already say so.

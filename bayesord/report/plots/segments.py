@@ -7,21 +7,20 @@ from matplotlib.figure import Figure
 from bayesord.errors import InputError, require_choice
 from bayesord.measures import segments
 from bayesord.ratings import Ratings
+from bayesord.report import segmented
+from bayesord.report.captions import rating_label, short
+from bayesord.report.palette import colours
 from bayesord.report.plots.style import (
     INK,
     PALETTE,
     chosen_dimension,
     chosen_panel,
-    colours,
     grid,
     name_rows,
-    rating_label,
-    short,
     styled,
 )
 from bayesord.report.plots.traces import as_steps
 
-MOST_RECORDINGS = 40  # More violins would be too thin to read.
 DARK, MIDDLE, _ = colours(3)
 
 
@@ -48,12 +47,7 @@ def violins(ratings: Ratings, dimension: str | None = None) -> Figure:
     """Figure 2: mean ratings in each recording; the 40 with the most segments."""
     dimension = chosen_dimension(ratings, dimension)
     merged = segments.merged_ratings(ratings.select(dimensions=[dimension]))
-    merged = merged[
-        merged["recording"].isin(merged["recording"].value_counts().index[:MOST_RECORDINGS])
-    ]
-    values = {
-        name: mean.to_numpy() for name, mean in merged.groupby("recording", sort=False)["mean"]
-    }
+    values = segmented.means_by_recording(merged)
     figure, ((axes,),) = grid(1, 1, 1.0 + 0.26 * len(values), 5.5)
     for row, own in enumerate(values.values()):
         if np.ptp(own) > 1e-9:
@@ -74,12 +68,9 @@ def violins(ratings: Ratings, dimension: str | None = None) -> Figure:
 @styled
 def lengths(ratings: Ratings, limit: float = segments.LIMIT) -> Figure:
     """Figure 3: the lengths of segments, with the limit marked."""
-    seconds = segments.long_segments(ratings, 0).drop_duplicates(["recording", "start", "end"])[
-        "seconds"
-    ]
-    longest = max(seconds.quantile(0.99), limit) * 1.05
+    counts, edges = segmented.length_histogram(ratings, limit)
     figure, ((axes,),) = grid(1, 1, 3.0, 4.5)
-    axes.hist(seconds.clip(upper=longest), 30, range=(0, longest), color=MIDDLE, edgecolor="white")
+    axes.bar(edges[:-1], counts, np.diff(edges), align="edge", color=MIDDLE, edgecolor="white")
     axes.axvline(limit, color=INK, ls="--", lw=1)
     axes.set(xlabel="Length (s); the last bar holds any longer", ylabel="Segments")
     return figure
@@ -91,30 +82,7 @@ def heat_map(
 ) -> Figure:
     """Figures 4 and 5: seconds spent at each pair of mean ratings, in one recording or all."""
     chosen = ratings.select(None if recording is None else [recording], dimensions=[x, y])
-    merged = segments.merged_ratings(chosen)
-    cuts = pd.concat(
-        [
-            merged[["recording", "start"]],
-            merged[["recording", "end"]].rename(columns={"end": "start"}),
-        ]
-    )
-    pieces = cuts.drop_duplicates().sort_values("start", ignore_index=True)
-    pieces["seconds"] = pieces.groupby("recording")["start"].shift(-1) - pieces["start"]
-    means, edges = [], []
-    for name in x, y:
-        found = pd.merge_asof(
-            pieces,
-            merged[merged["dimension"] == name].sort_values("start"),
-            on="start",
-            by="recording",
-        )
-        means.append(found["mean"].where(found["start"] < found["end"]).to_numpy())
-        width, (low, high) = segments.bin_width(ratings, name), ratings.scales[name]
-        edges.append(np.arange(low - width / 2, high + width, width))
-    both = ~np.isnan(means).any(0)
-    seconds = np.histogram2d(
-        means[0][both], means[1][both], edges, weights=pieces["seconds"][both]
-    )[0]
+    seconds, *edges = segmented.time_at_pairs(ratings, segments.merged_ratings(chosen), x, y)
     figure, ((axes,),) = grid(1, 1, 3.8, 4.8)
     figure.colorbar(axes.pcolormesh(*edges, seconds.T, cmap=PALETTE), label="Time (s)")
     axes.set(

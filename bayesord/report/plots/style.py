@@ -8,7 +8,6 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.patches import Patch
@@ -17,11 +16,12 @@ from matplotlib.text import Text
 from bayesord.errors import require_choice
 from bayesord.ratings import Ratings
 from bayesord.ratings.panel import Panel
+from bayesord.report.captions import short
+from bayesord.report.palette import colours
 
 PALETTE = mpl.colormaps["viridis"]
 INK, GREY = "#222222", "#b4b4b4"
 WIDTH = 9.0  # Inches.
-LONGEST_NAME = 40  # Characters. A longer one would squeeze the axes.
 LOOK: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -31,16 +31,6 @@ LOOK: Any = {
     "legend.frameon": False,
     "text.parse_math": False,
 }
-
-
-def colours(states: int) -> list[str]:
-    """Ordered from dark to light, so they also read in grey and with any colour vision."""
-    return [to_hex(PALETTE(position)) for position in np.linspace(0.12, 0.88, states)]
-
-
-def short(name: object) -> str:
-    text = str(name)
-    return text if len(text) <= LONGEST_NAME else f"{text[:24]}\u2026{text[-15:]}"
 
 
 def grid(
@@ -60,14 +50,6 @@ def state_legend(figure: Figure, names: Sequence[str]) -> None:
 def name_rows(axes: Axes, names: Sequence[object]) -> None:
     axes.set_yticks(range(len(names)), [*map(short, names)])
     axes.set_ylim(len(names) - 0.4, -0.6)
-
-
-def rating_label(ratings: Ratings, dimension: str) -> str:
-    if ratings.relative:
-        return f"{short(dimension)} (share of each trace's range)"
-    if (words := ratings.categories.get(dimension)) and not words[0].lstrip("-").isdigit():
-        return f"{short(dimension)} (0 = {short(words[0])}, {len(words) - 1} = {short(words[-1])})"
-    return "{} (scale {:.4g} to {:.4g})".format(short(dimension), *ratings.scales[dimension])
 
 
 def chosen_dimension(ratings: Ratings, dimension: str | None) -> str:

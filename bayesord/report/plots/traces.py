@@ -9,39 +9,22 @@ from matplotlib.figure import Figure
 
 from bayesord.errors import InputError, require_choice
 from bayesord.ratings.panel import Panel
-from bayesord.report.plots.style import (
-    INK,
-    chosen_panel,
-    colours,
-    grid,
-    rating_label,
-    short,
-    state_legend,
-    styled,
-)
+from bayesord.report.captions import fused_label, rating_label, short
+from bayesord.report.evidenced import Evidenced
+from bayesord.report.palette import colours
+from bayesord.report.plots.style import GREY, INK, chosen_panel, grid, state_legend, styled
+from bayesord.report.viewer import BAND, beside_consensus
+from bayesord.results import targets
 from bayesord.results.fit import Fit
 
 MOST_POINTS = 4000
+MOST_LINES = 100  # Of raters behind the consensus; more would be one grey area.
 
 
 def _thinned(panel: Panel) -> Panel:
     if not (panel.frame >= 0).any():
         raise InputError(f"{panel.recording} has no ratings between those times.")
     return panel.thinned(len(panel.time) // MOST_POINTS + 1)
-
-
-def consensus_on(fit: Fit, panels: Sequence[Panel]) -> pd.DataFrame:
-    """A row of the consensus for each slot of these panels, which are in the ratings' order."""
-    sizes = [len(panel.time) for panel in panels]
-    asked = pd.DataFrame(
-        {
-            "recording": np.repeat([panel.recording for panel in panels], sizes),
-            "wanted": np.repeat([panel.dimension for panel in panels], sizes),
-            "time": np.concatenate([panel.time for panel in panels]),
-        }
-    )
-    table = fit.consensus(at=asked)
-    return table[table["wanted"] == table["dimension"].astype(str)].reset_index(drop=True)
 
 
 def as_steps(panel: Panel, by_slot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +54,8 @@ def traces(
         list(fit.ratings.traces["rater"].iloc[panel.traces]),
         fit.names[panel.dimension],
     )
-    raters = raters or present[:6]
-    means = fit.model.estimates.for_traces(fit.ratings).mean[panel.traces]
+    raters, evidenced = raters or present[:6], Evidenced(fit)
+    means = evidenced.levels[evidenced.rows[panel.traces]]
     figure, axes = grid(
         2 * len(raters),
         1,
@@ -96,7 +79,8 @@ def traces(
                 lw=0,
                 transform=above.get_xaxis_transform(),
             )
-            above.axhline(levels[k], color=colour, lw=1, ls="--")
+            if np.isfinite(levels[k]):
+                above.axhline(levels[k], color=colour, lw=1, ls="--")
         above.plot(*as_steps(panel, panel.gather(fit.ratings.comparable)[row]), color=INK, lw=0.9)
         above.set_title(short(rater), loc="left", pad=2)
         frame = panel.frame[row]
@@ -108,6 +92,15 @@ def traces(
     return figure
 
 
+def _consensus_of(fit: Fit, panel: Panel) -> pd.DataFrame:
+    """A row for each of the panel's slots."""
+    line = fit.tracks[panel.dimension].timeline
+    recording = line.recording[panel.traces[:1] - line.rows.start]
+    slots = line.position(recording, panel.time).astype(int)
+    piece = targets.Piece(panel.dimension, slots[0], slots[-1] + 1)
+    return targets.piece_table(fit, piece, slots=slots)
+
+
 @styled
 def consensus(
     fit: Fit,
@@ -116,28 +109,27 @@ def consensus(
     start: float = -np.inf,
     end: float = np.inf,
 ) -> Figure:
-    """The soft label over raters, and how much they disagree."""
+    """The fused rating and its 90% band over the raters' traces. Below are the chance of each
+    label, and how the raters' own labels divide."""
     panel = _thinned(chosen_panel(fit.ratings, recording, dimension, start, end))
-    names, heard = fit.names[panel.dimension], (panel.frame >= 0).any(0)
-    columns = [*(f"p_{name}" for name in names), "disagreement", "uncertainty"]
-    values = np.zeros((len(heard), len(columns)))
-    values[heard] = consensus_on(fit, [panel])[columns][heard]
-    figure, ((above,), (below,)) = grid(2, 1, 3.6, sharex=True, height_ratios=[2, 1])
-    _stack(above, panel, values, len(names))
-    above.set(ylabel="Probability", title=short(panel.dimension))
-    time, bits = as_steps(panel, values[:, -2:])
-    below.stackplot(
-        time,
-        bits.T,
-        colors=["#555555", "#cccccc"],
-        labels=["raters disagree", "states unsure"],
-        linewidth=0,
+    names, table = fit.names[panel.dimension], _consensus_of(fit, panel)
+    figure, axes = grid(3, 1, 4.4, sharex=True, height_ratios=[5, 1, 1])
+    above, *strips = axes[:, 0]
+    shift, scale = (part[panel.traces, None] for part in beside_consensus(fit))
+    own = (shift + scale * panel.gather(fit.ratings.values))[:: len(shift) // MOST_LINES + 1]
+    above.plot(*as_steps(panel, own.T), color=GREY, lw=0.5, alpha=0.6)
+    time, fused = as_steps(panel, table[["value", "sd"]].to_numpy())
+    value, sd = fused.T
+    band = value - BAND * sd, value + BAND * sd
+    above.fill_between(
+        time, *band, color=colours(3)[1], alpha=0.5, lw=0, zorder=3, label="90% band"
     )
-    below.set(
-        xlabel=f"Time in {short(panel.recording)} (s)",
-        ylabel="Entropy (bits)",
-        ylim=(0, 1.45 * np.log2(fit.states)),
-    )
-    below.legend(loc="upper right", ncols=2, borderpad=0)
+    above.plot(time, value, color=INK, lw=1.2, zorder=4, label="fused rating")
+    above.set_ylabel(fused_label(fit.ratings, panel.dimension))
+    above.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderpad=0)
+    for strip, kind, title in zip(strips, ("p", "share"), ("Chance", "Raters"), strict=True):
+        _stack(strip, panel, table[[f"{kind}_{n}" for n in names]].fillna(0).to_numpy(), len(names))
+        strip.set(ylabel=title, yticks=[])
+    strips[-1].set_xlabel(f"Time in {short(panel.recording)} (s)")
     state_legend(figure, names)
     return figure
