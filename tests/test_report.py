@@ -302,9 +302,9 @@ def test_a_posterior_whose_groups_differ(open_page):
     page = open_page(fit)
     assert page.inner_text("#convergence").startswith("The sampler converged")
     sentence = page.locator(".contrast p").first.inner_text()
-    found = re.search(r"In (\S+), .* (more|less) often .*: ([\d.]+)% against ([\d.]+)%", sentence)
-    rates = [float(found[3]), float(found[4])][:: 1 if found[1] == "<i>" else -1]
-    assert (found[2] == "more") == (found[1] == "<i>") and rates == pytest.approx([30, 5], abs=7)
+    found = re.search(r"(more|less) often in (\S+) .*: ([\d.]+)% against ([\d.]+)%", sentence)
+    rates = [float(found[3]), float(found[4])][:: 1 if found[2] == "<i>" else -1]
+    assert (found[1] == "more") == (found[2] == "<i>") and rates == pytest.approx([30, 5], abs=7)
     assert page.locator("#sampler img").count() == 4 and "strayed" not in page.inner_text("main")
 
 

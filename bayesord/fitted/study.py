@@ -13,7 +13,6 @@ from bayesord.fitted.labelling import Labelling
 from bayesord.study.coding import Coding
 from bayesord.study.matrix import DesignMatrix
 
-
 # One trace alone says nothing of how its group leaves a state, unless the group is this small.
 FEW_TRACES = 10
 

@@ -86,15 +86,18 @@ def densities(evidenced: Evidenced, dimension: str) -> Chart:
     return chart(f"The model of {dimension} over the ratings", axis, "Share", marks, key=key)
 
 
-def intervals(title: str, axis: str, rows: Sequence[str], table: pd.DataFrame) -> Chart:
-    """The columns are a centre and its two ends. Intervals that exclude zero are coloured."""
-    centre, lower, upper = table.to_numpy(float).T
-    y, clear = np.arange(len(rows)), (lower > 0) | (upper < 0)
-    marks = [mark("rules", FAINT, x=0, x2=0, y=-0.5, y2=len(rows) - 0.5)]
+def intervals(
+    title: str, axis: str, rows: Sequence[str], table: pd.DataFrame, log: bool = False
+) -> Chart:
+    """The columns are a centre and its two ends. Intervals are coloured if they exclude no
+    change, which is 0, or 1 for factors on a `log` axis."""
+    (centre, lower, upper), same = table.to_numpy(float).T, float(log)
+    y, clear = np.arange(len(rows)), (lower > same) | (upper < same)
+    marks = [mark("rules", FAINT, x=same, x2=same, y=-0.5, y2=len(rows) - 0.5)]
     for own, colour in (clear, MIDDLE), (~clear, "var(--aside)"):
         marks.append(mark("rules", colour, x=lower[own], x2=upper[own], y=y[own], y2=y[own]))
         marks.append(mark("dots", colour, x=centre[own], y=y[own]))
-    return chart(title, axis, rows, marks)
+    return chart(title, axis, rows, marks, log=log)
 
 
 def _by_recording(ratings: Ratings, dimension: str, merged: pd.DataFrame) -> Chart:

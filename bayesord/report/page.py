@@ -15,7 +15,7 @@ from bayesord.measures.evaluation import evaluate
 from bayesord.progress import progress
 from bayesord.report import charts, contrasts, segmented, sentences, tables, viewer
 from bayesord.report.evidenced import Evidenced
-from bayesord.results.comparisons import group_pairs
+from bayesord.results.comparisons import pairs_to_compare
 from bayesord.results.fit import Fit
 from bayesord.results.panel import FAULTS
 from bayesord.threads import interruptible
@@ -38,6 +38,7 @@ def _measured_part(fit: Fit) -> Fit:
 
 def _findings(evidenced: Evidenced) -> dict[str, Any]:
     fit = evidenced.fit
+    comparisons = contrasts.comparisons(fit)
     flagged = fit.raters().query("advice != 'keep'").groupby(["dimension", "advice"])["rater"]
     return {
         "verdict": sentences.verdict(fit),
@@ -51,8 +52,8 @@ def _findings(evidenced: Evidenced) -> dict[str, Any]:
         "faults": FAULTS,
         "flagged": flagged.agg(list).to_dict(),
         "raters": [tables.raters(evidenced, name) for name in fit.ratings.dimensions],
-        "comparisons": contrasts.between_groups(fit),
-        "pairs_of_groups": len(group_pairs(fit)),
+        "contrasts": comparisons + contrasts.effects(fit),
+        "pairs_left_out": len(pairs_to_compare(fit)) - len(comparisons),
     }
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-import numpy as np
 import pandas as pd
 
 from bayesord.io.writing import csv_bytes
@@ -154,13 +153,3 @@ def measures(evaluation: Evaluation) -> dict[str, Table]:
         for name, title in MEASURES.items()
         if name in frames
     }
-
-
-def how_sure(p_greater: pd.Series) -> pd.Series:
-    """The chance that a difference has the sign that most draws give it."""
-    return np.maximum(p_greater, 1 - p_greater)
-
-
-def sureness(chance: float) -> str:
-    """Draws cannot show certainty."""
-    return "over 99%" if chance > 0.99 else f"{chance:.0%}"

@@ -98,10 +98,6 @@ def pairs_to_compare(fit: Labelled) -> list[Pair]:
     ]
 
 
-def group_pairs(fit: Labelled) -> list[tuple[str, str]]:
-    return [pair[:2] for pair in pairs_to_compare(fit) if pair.by == dims.GROUP]
-
-
 def _scenario(fit: Labelled, value: Any, by: str, at: Setting, raters: str) -> Scenario:
     """One side of a comparison."""
     reported, study = as_sampled(fit.model, "Comparing transitions").reported, fit.model.study
