@@ -152,7 +152,11 @@ def _level_start(levels: LevelArrays, following: dict[str, np.ndarray]) -> Start
         "log_sd": levels.log_sd_estimate,
     }
     own = {name: (1 - following[name]) * values for name, values in start.items()}
-    return own | {f"population_{name}": values.mean(1) for name, values in start.items()}
+    return own | {
+        f"population_{name}{suffix}": values.mean(1)
+        for name, values in start.items()
+        for suffix in ("", "_raw")  # Which is free depends on the prior.
+    }
 
 
 def _refits(arrays: ModelArrays, resampled: list[Resampled], sds: slice) -> Solutions:

@@ -27,8 +27,14 @@ def levels(design: LevelDesign, priors: dict[str, Prior]) -> tuple[Any, Any]:
     steps = (np.arange(states) > np.arange(states - 1)[:, None]) * usual_gap(states)
     steps -= (steps[:, [(states - 1) // 2]] + steps[:, [states // 2]]) / 2
 
-    def pooled(name: str, scale: str, *dims: str, shift: Any = 0) -> tuple[Any, Any]:
-        typical = priors[f"population_{name}"].variable(f"population_{name}", (DIMENSION, *dims))
+    def pooled(name: str, scale: str, *dims: str, shift: Any = None) -> tuple[Any, Any]:
+        """The population's value and each rater's. Both are sampled with `shift` added."""
+        label, axes = f"population_{name}", (DIMENSION, *dims)
+        if shift is not None and design.adjust:
+            typical = priors[label].shifted(label, axes, shift.mean(1))
+        else:
+            typical = priors[label].variable(label, axes)
+        shift = 0 if shift is None else shift
         spread = pt.shape_padright(priors[scale].variable(scale, (DIMENSION,)), 1 + len(dims))
         # The same normal either way: a value that the data hardly fix moves with the population's.
         expected = typical[:, None] + shift
