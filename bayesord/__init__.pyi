@@ -30,6 +30,7 @@ from .report import plots as plots
 from .report.page import write_report as write_report
 from .results.fit import Fit as Fit
 from .results.fit import load as load
+from .selection import compare_models as compare_models
 from .selection import compare_states as compare_states
 from .simulation import simulate as simulate
 from .threads import set_threads as set_threads

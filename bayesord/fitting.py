@@ -222,7 +222,7 @@ def from_draws(
     fitted, labelling = fitted_model(model, arrays, draws, named, sampler)
     fit = _as_fit(fitted, labelling, "pymc", "pytensor", *["nutpie"] * (sampler is not None))
     checks = fit.checks()
-    if len(failed := checks[~checks["passed"]]):
+    if len(failed := checks[~checks["passed"] & ~checks["finding"]]):
         lines = (failed["check"] + ": " + failed["message"] + " " + failed["advice"]).tolist()
         warnings.warn(
             "\n".join(["Some checks failed.", *lines]),

@@ -16,7 +16,7 @@ TABLES = {
     "levels": lambda fit: fit.levels(),
     "transitions": lambda fit: fit.transitions(),
     "dwell_times": lambda fit: fit.dwell_times(),
-    "checks": lambda fit: fit.checks(),
+    "checks": lambda fit: fit.checks().query("not finding"),
     "probabilities": lambda fit: fit.labels().filter(like="p_").mean().to_frame("mean"),
     "groups": lambda fit: fit.compare_transitions("a", "b"),
     "raters": lambda fit: fit.compare_transitions("rater1", "rater2", by="rater"),

@@ -26,6 +26,7 @@ class Check(NamedTuple):
     message: str
     advice: str
     raters: tuple[str, ...] = ()
+    finding: bool = False  # Failing it is no fault, but limits what may be claimed.
 
 
 def table(checks: Iterable[Check]) -> pd.DataFrame:

@@ -40,16 +40,17 @@ def varies(draws: np.ndarray) -> np.ndarray:
     return draws.std((-2, -1)) > CONSTANT * abs(draws).max((-2, -1))
 
 
-def within_solutions(chances: xr.DataArray, solution: np.ndarray) -> xr.DataArray:
-    """Log chances with each solution's mean taken off, given each (chain, draw)'s solution.
+def within_solutions(draws: xr.DataArray, solution: np.ndarray) -> xr.DataArray:
+    """The draws with every solution's mean made the same, given each (chain, draw)'s solution.
 
     Solutions are dealt to the draws at random, which would make any chain seem to mix well.
     """
-    logs = np.log(np.maximum(chances.transpose(*dims.SAMPLE, ...), 1e-300))
-    values, overall = logs.to_numpy(), logs.to_numpy().mean((0, 1))
+    draws = draws.transpose(*dims.SAMPLE, ...)
+    values = draws.to_numpy().astype(float)
+    overall = values.mean((0, 1))
     for number in np.unique(solution):
         values[solution == number] += overall - values[solution == number].mean(0)
-    return logs.copy(data=values)
+    return draws.copy(data=values)
 
 
 def measure(variables: list[xr.DataArray]) -> Convergence:

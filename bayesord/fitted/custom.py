@@ -13,6 +13,7 @@ from bayesord.errors import InputError
 from bayesord.fitted import checks, predictive
 from bayesord.fitted.checks import Check
 from bayesord.fitted.decoding import evidence_power, labels_from, settle_path
+from bayesord.fitted.distinct import distinct_levels
 from bayesord.fitted.evidence import Evidence
 from bayesord.fitted.labelling import Labelling
 from bayesord.fitted.model import Datasets
@@ -69,6 +70,10 @@ class CustomPosterior(SampledModel):
             log_likelihood=None,
         )
 
+    @property
+    def most_replicates(self) -> int:
+        return len(self.simulated)
+
     def replicates(self, seen: Ratings, count: int, seed: int) -> Iterator[np.ndarray]:
         if count > len(self.simulated):
             raise InputError(
@@ -83,6 +88,7 @@ class CustomPosterior(SampledModel):
         yield checks.rater_apart(self.estimates)
         if labelling is None:
             return
+        yield distinct_levels(labelling, self.estimates)
         ratings, rng = labelling.ratings, np.random.default_rng(0)
         seen, power = predictive.at_step(ratings, self.step), self._power(ratings)
         firsts = self.evidence.first_frames(ratings, self.step)

@@ -45,8 +45,11 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         found = {name: self.posterior[name] for name in names if name in self.posterior}
         if dims.SOLUTION in self.sample_stats:
             solution = self.sample_stats[dims.SOLUTION].to_numpy()
-            for name in found.keys() & {"transition", "group_transition"}:
-                found[name] = convergence.within_solutions(found[name], solution)
+            for name in found.keys() - {"level_mean", "level_sd"}:
+                # A solution adds to log odds, and so nearly to log chances.
+                chances = name in ("transition", "group_transition")
+                draws: Any = np.log(found[name].clip(1e-300)) if chances else found[name]
+                found[name] = convergence.within_solutions(draws, solution)
         return list(found.values())
 
     def _representative_draws(self) -> hmm.Parameters:
@@ -63,6 +66,11 @@ class HierarchicalPosterior(SampledModel, RaterModel):
         # Where the evidence needs no discount the posterior is exact, and is left so.
         return decode_in_order(self.decoder(ratings), names, only_discounted=True)
 
+    def under_prior(self) -> Self | None:
+        if self.prior is None or self.prior.value is None:
+            return None
+        return replace(self, posterior=self.prior.value, trace_transition=None)
+
     def of_traces(self, ratings: Ratings, kept: np.ndarray) -> Self:
         matrices = None if self.trace_transition is None else self.trace_transition[kept]
         return replace(self, trace_transition=matrices, log_likelihood=None)
@@ -73,6 +81,7 @@ class HierarchicalPosterior(SampledModel, RaterModel):
             posterior=newcomers.with_draws(self.posterior, fits, self.step, self.seed),
             trace_transition=None,
             log_likelihood=None,
+            prior=None,
         )
 
     def for_sharing(self) -> Self:
@@ -87,6 +96,7 @@ class HierarchicalPosterior(SampledModel, RaterModel):
             study=self.study and self.study.for_sharing(),
             trace_transition=None,
             log_likelihood=None,
+            prior=None,
         )
 
     def _trace_models(self, ratings: Ratings, count: int) -> Iterator[hmm.Parameters]:

@@ -10,6 +10,7 @@ from bayesord import dims
 from bayesord.em.levels import Levels
 from bayesord.fitted import checks, newcomers
 from bayesord.fitted.checks import Check
+from bayesord.fitted.distinct import distinct_levels
 from bayesord.fitted.estimates import (
     NEVER_MOVES,
     Populations,
@@ -69,6 +70,8 @@ class RaterModel(FittedModel):
         fixed = all(population.pinned.any() for population in self.populations.values())
         yield checks.rival_mode(self.estimates, middle_is_fixed=fixed)
         yield checks.rater_apart(self.estimates)
+        if labelling is not None:
+            yield distinct_levels(labelling, self.estimates)
 
     def methods(self, labelling: Labelling) -> list[str]:
         text = []

@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from bayesord import dims
 from bayesord.errors import InputError
 from bayesord.fitted import convergence
 from bayesord.fitted.checks import Check
+from bayesord.fitted.deferred import Deferred
 from bayesord.fitted.estimates import Estimates
 from bayesord.fitted.labelling import Labelling
 from bayesord.fitted.model import Datasets, FittedModel, interval
@@ -72,7 +73,8 @@ class SampledModel(FittedModel):
 
     posterior: xr.Dataset
     sample_stats: xr.Dataset  # whatever the sampler recorded, which may be nothing
-    log_likelihood: xr.Dataset | None = None
+    log_likelihood: xr.Dataset | None = None  # only what came with a user's draws, or in format 1
+    prior: Deferred[xr.Dataset | None] | None = None  # draws of the posterior's variables
     sampler: Sampler | None = None  # None if the user drew the sample
 
     @property
@@ -88,6 +90,15 @@ class SampledModel(FittedModel):
     @abstractmethod
     def replicates(self, seen: Ratings, count: int, seed: int) -> Iterator[np.ndarray]:
         """Values simulated for the frames of `seen`, the ratings at the model's step."""
+
+    @property
+    def most_replicates(self) -> int | None:
+        """How many simulations it has, if it cannot make more."""
+        return None
+
+    def under_prior(self) -> Self | None:
+        """The same model with its prior's draws, if it can simulate from them."""
+        return None
 
     @cached_property
     def draws(self) -> Parameters:
@@ -121,6 +132,8 @@ class SampledModel(FittedModel):
         datasets = {"posterior": self.posterior, "sample_stats": self.sample_stats}
         if self.log_likelihood is not None:
             datasets["log_likelihood"] = self.log_likelihood
+        if self.prior and self.prior.value is not None:
+            datasets["prior"] = self.prior.value
         return datasets | super().to_datasets()
 
     @classmethod
@@ -130,6 +143,7 @@ class SampledModel(FittedModel):
             "posterior": datasets["posterior"],
             "sample_stats": datasets["sample_stats"],
             "log_likelihood": datasets.get("log_likelihood"),
+            "prior": Deferred(partial(datasets.get, "prior")),
             "groups": settings["groups"],
             "sampler": Sampler(*(settings[name] for name in Sampler._fields)) if ours else None,
         }

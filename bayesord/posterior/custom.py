@@ -25,6 +25,7 @@ from bayesord.fitted.sampled import REPORTED, with_means_of
 from bayesord.posterior.arrays import ModelArrays
 from bayesord.posterior.distribution import Parts, Terms, hidden_markov_variables, terms_of
 from bayesord.posterior.evaluating import at_draws
+from bayesord.posterior.prior import prior_of
 from bayesord.posterior.samples import Samples, decoded_draws, require_free_variables, thinned
 from bayesord.progress import progress
 from bayesord.ragged import positions
@@ -59,6 +60,7 @@ def custom_posterior(
         posterior=posterior,
         sample_stats=samples.sample_stats,
         log_likelihood=samples.log_likelihood,
+        prior=prior_of(model, samples, posterior),
         summaries=summaries,
         evidence=evidence,
         simulated=reader.simulated(posterior),

@@ -15,6 +15,7 @@ from bayesord.posterior.arrays import ModelArrays, RatingsModel
 from bayesord.posterior.custom import custom_posterior
 from bayesord.posterior.evaluating import at_draws, over_draws
 from bayesord.posterior.model import HierarchicalModel
+from bayesord.posterior.prior import prior_of
 from bayesord.posterior.samples import (
     Draws,
     Samples,
@@ -89,6 +90,7 @@ def _hierarchical(
         groups=arrays.groups,
         posterior=posterior,
         sample_stats=stats,
+        prior=prior_of(model, samples, posterior),
         trace_transition=trace_transition,
         sampler=sampler,
         additions=model.additions,

@@ -21,6 +21,7 @@ class Samples(NamedTuple):
     sample_stats: xr.Dataset
     log_likelihood: xr.Dataset | None
     effects: xr.Dataset | None  # from our own sampler, which keeps no recording's own draws
+    prior: xr.Dataset | None
 
 
 def samples_of(model: pm.Model, draws: Draws) -> Samples:
@@ -44,7 +45,9 @@ def samples_of(model: pm.Model, draws: Draws) -> Samples:
     stats = with_arviz_names(groups.get("sample_stats", xr.Dataset()))
     numbers = [n for n, v in stats.items() if v.dims == dims.SAMPLE and v.dtype.kind in "biuf"]
     return Samples(
-        xr.Dataset(labelled), stats[numbers], groups.get("log_likelihood"), groups.get("effects")
+        xr.Dataset(labelled),
+        stats[numbers],
+        *map(groups.get, ("log_likelihood", "effects", "prior")),
     )
 
 

@@ -16,6 +16,7 @@ from bayesord.fitted import checks
 from bayesord.limits import require_room
 from bayesord.ratings import Ratings
 from bayesord.results import (
+    arviz_tree,
     changes,
     comparisons,
     effects,
@@ -53,7 +54,7 @@ class Fit(Labelled):
     @cached_property
     def tree(self) -> xr.DataTree:
         """Everything in the fit. ArviZ takes a posterior's tree as it is."""
-        return storage.to_tree(self)
+        return arviz_tree.tree_of(self)
 
     def labels(self, windows: Windows | None = None, hop: float | None = None) -> pd.DataFrame:
         """Each rater's label and probabilities for each rated frame or segment.

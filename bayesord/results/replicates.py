@@ -8,13 +8,16 @@ import xarray as xr
 
 from bayesord import dims
 from bayesord.fitted import predictive
-from bayesord.fitted.sampled import as_sampled
+from bayesord.fitted.sampled import SampledModel, as_sampled
 from bayesord.ratings import Ratings
 from bayesord.results.labelled import Labelled
 
 
-def as_ratings(fit: Labelled, draws: int, seed: int) -> Iterator[Ratings]:
-    model = as_sampled(fit.model, "Predictive drawing")
+def as_ratings(
+    fit: Labelled, draws: int, seed: int, model: SampledModel | None = None
+) -> Iterator[Ratings]:
+    """From the fit's own model, or from another that is of the same ratings."""
+    model = model or as_sampled(fit.model, "Predictive drawing")
     seen = predictive.at_step(fit.ratings, fit.step)
     gaps = np.isnan(seen.values)
     return (
@@ -23,8 +26,8 @@ def as_ratings(fit: Labelled, draws: int, seed: int) -> Iterator[Ratings]:
     )
 
 
-def as_tree(fit: Labelled, draws: int, seed: int) -> xr.DataTree:
-    made = np.array([ratings.values for ratings in as_ratings(fit, draws, seed)])
+def as_tree(fit: Labelled, draws: int, seed: int, model: SampledModel | None = None) -> xr.DataTree:
+    made = np.array([ratings.values for ratings in as_ratings(fit, draws, seed, model)])
     seen, observed, simulated = predictive.at_step(fit.ratings, fit.step), {}, {}
     for number, dimension in enumerate(seen.dimensions):
         frames = seen.dimension_rows(dimension)[1]
