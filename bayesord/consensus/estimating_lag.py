@@ -35,7 +35,7 @@ def estimate_lag(
     reach = lags.reach_of(longest, surveys)
     moves = lags.Moves.of(surveys, ratings.raters, reach)
     if reference is None:
-        found = lags.against_each_other(moves, step, reach)
+        found = lags.against_each_other(moves, step, reach).clear
     else:
         signals = _signals(reference, ratings)
         known = [_surveyed(signals, ratings, survey) for survey in surveys]

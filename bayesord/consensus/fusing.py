@@ -8,11 +8,13 @@ from bayesord.consensus.bands import MEMORIES, Runs, bands, smoothed
 from bayesord.consensus.learning import Fusion, Material
 from bayesord.consensus.scaling import Scaling
 from bayesord.consensus.survey import ratio
+from bayesord.consensus.timeline import Timeline
 from bayesord.hmm import Traces
 from bayesord.hmm.jit import kernel
 from bayesord.threads import in_threads
 
 LEAST_WEIGHT = 1e-6  # Counts only where nobody else rated.
+TRUSTED_WEIGHT = 0.25  # Of a typical rater's, which an ordinary rater hardly ever falls below.
 FUSED_AT_ONCE = 100_000  # Slots: few enough to stay in the processor's cache.
 LEVELLING_ROUNDS = 6  # Enough to pass an offset along a chain of partly overlapping traces.
 LOCAL_MEMORY = 27  # Steps of the survey over which the raters' disagreement is averaged.
@@ -31,7 +33,7 @@ def fuse(material: Material, fusion: Fusion) -> Fused:
     line = material.timeline
     raters = fusion.raters.loc[line.raters]
     scaling = Scaling(raters["offset"].to_numpy(), raters["gain"].to_numpy())
-    weight = np.maximum(raters["weight"].to_numpy()[line.rater] * material.usable, LEAST_WEIGHT)
+    weight = _in_raters(raters["weight"].to_numpy()[line.rater] * material.usable, line)
     late = fusion.late(line)
     gain = scaling.gain[line.rater]
     offset = (scaling.offset[line.rater] + gain * fusion.mean) * material.usable
@@ -42,7 +44,7 @@ def fuse(material: Material, fusion: Fusion) -> Fused:
         np.column_stack([line.slot, late[line.rater], low, high]),
         material.zero + material.unit * offset,
         material.unit * gain,
-        _departures(material, scaling, weight, late),
+        _departures(material, scaling, weight, late, raters["recordings"].to_numpy()[line.rater]),
         weight,
         sums,
         rated,
@@ -64,12 +66,29 @@ def fuse(material: Material, fusion: Fusion) -> Fused:
     return fused
 
 
+def _in_raters(weight: np.ndarray, line: Timeline) -> np.ndarray:
+    """Traces' weights, scaled to add up to their recording's worth in equal raters.
+
+    That is (sum w)^2 / sum w^2, and less for a recording that has no trusted rater at all.
+    """
+    weight = np.maximum(weight, LEAST_WEIGHT)
+    opens = line.first_trace - line.rows.start
+    total, squares = (np.add.reduceat(weight**power, opens) for power in (1, 2))
+    trusted = np.minimum(np.maximum.reduceat(weight, opens) / TRUSTED_WEIGHT, 1)
+    return weight * (trusted * total / squares)[line.recording]
+
+
 def _departures(
-    material: Material, scaling: Scaling, weight: np.ndarray, late: np.ndarray
+    material: Material,
+    scaling: Scaling,
+    weight: np.ndarray,
+    late: np.ndarray,
+    recordings: np.ndarray,
 ) -> np.ndarray:
     """How far each trace lies above its panel, averaging 0 in each recording.
 
     With that taken off, the mean does not jump when a rater drops out or comes back.
+    `recordings` is the number from which each trace's rater was learnt.
     """
     survey, recording = material.survey(late), material.timeline.recording
     common, say = scaling.common(survey), weight[survey.trace]
@@ -83,7 +102,8 @@ def _departures(
         )
         if abs(departure - before).max() < 0.01:
             break
-    share = weight * heard
+    # One clip cannot show whether its rater is a good judge of how high a recording is.
+    share = np.where(weight > 1e-3, weight ** (1 - 1 / recordings), weight) * heard
     return (
         departure
         - ratio(np.bincount(recording, share * departure), np.bincount(recording, share))[recording]

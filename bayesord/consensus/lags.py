@@ -15,9 +15,9 @@ LONGEST = 15.0  # Seconds.
 QUICKEST, SLOWEST = 0.75, 4.0
 FOLDS, FOLD_SECONDS = 16, 5.0  # Stretches are dealt into folds, whose spread gives an error.
 NEAR = 1.5  # Seconds: the lags that any attentive rater may have.
-# The standard errors by which a lag must win. A small lag has little to gain and must be clear.
-# A late rater is common and worth finding, while nobody can be far ahead but by a fault of a clock.
-ERRORS_NEAR, ERRORS_LATE, ERRORS_EARLY = 1.5, 0.6, 3.0
+# Standard errors. Moving a rater by a wrong lag does harm, so that takes a clear one. Late raters
+# are common and worth a look on less, while nobody is far ahead but by a fault of a clock.
+CLEAR, LIKELY_LATE, CLEAR_EARLY = 1.5, 0.6, 3.0
 SWEEPS = 4  # Over all raters; lags seldom change after the second.
 
 
@@ -63,8 +63,15 @@ def reach_of(longest: float, surveys: list[Survey]) -> int:
     return round(min(1.1 * longest / surveys[0].step, steps / 3)) + 1
 
 
-def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
-    """Lags in steps, with the median rater at 0."""
+class Lags(NamedTuple):
+    """In steps, for each rater."""
+
+    clear: np.ndarray  # 0 unless the lag is clear
+    likely: np.ndarray  # the same, with raters who are probably late as well
+
+
+def against_each_other(moves: Moves, step: float, reach: int) -> Lags:
+    """The median rater gets 0."""
     total, count = np.zeros((2, moves.size))
     lags = np.zeros(len(moves.slots))
     moving = [rater for rater, own in enumerate(moves.values) if own.any()]
@@ -86,7 +93,7 @@ def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
         place(rater, 1)
     found, as_given = {}, {}
     for rater, sums in each_in_turn():
-        found[rater], as_given[rater] = _clear_lag(sums, 0, step), sums[:, reach].sum()
+        found[rater], as_given[rater] = _best_lag(sums, 0, step), sums[:, reach].sum()
     # Those who do not match as they are stay out of the template, until a lag explains it.
     for rater in sorted(moving, key=as_given.__getitem__)[: (len(moving) - 1) // 2]:
         if as_given[rater] < 0:
@@ -95,22 +102,23 @@ def against_each_other(moves: Moves, step: float, reach: int) -> np.ndarray:
     # One rater moves at a time: two who chased each other at once would only swap places.
     # The one with most to gain goes first, so that names cannot matter.
     moving.sort(key=lambda rater: (-found[rater].gain, as_given[rater]))
-    if not any(lag.steps for lag in found.values()):
-        return lags
+    if not doubtful and not any(lag.gain for lag in found.values()):
+        return Lags(lags, lags)
     for _ in range(SWEEPS):
         before = np.rint(lags)
         for rater, sums in each_in_turn():
-            if (lag := _clear_lag(sums, round(lags[rater]), step)).gain:
+            if (lag := _best_lag(sums, round(lags[rater]), step)).clear:
                 lags[rater] = lag.steps
         if (np.rint(lags) == before).all():
             break
     middle = np.sort(lags[moving])[[(len(moving) - 1) // 2, len(moving) // 2]]
     # Where two halves of the panel lie far apart, it is the later half that is off.
     centre = middle.mean() if np.ptp(middle) * step <= 2 * NEAR else middle[0]
-    result = np.zeros(len(lags))
+    result = Lags(*np.zeros((2, len(lags))))
     for rater, sums in each_in_turn():
-        if (lag := _clear_lag(sums, round(centre), step)).gain:
-            result[rater] = lag.steps - centre
+        if (lag := _best_lag(sums, round(centre), step)).gain:
+            result.likely[rater] = lag.steps - centre
+            result.clear[rater] = result.likely[rater] * lag.clear
     return result
 
 
@@ -122,7 +130,8 @@ def against_template(moves: Moves, template: Moves, step: float, reach: int) -> 
     matches = (
         _matches(moves, rater, total, count, step, reach) for rater in range(len(moves.slots))
     )
-    return np.array([_clear_lag(sums, 0, step).steps for sums in matches])
+    found = (_best_lag(sums, 0, step) for sums in matches)
+    return np.array([lag.steps * lag.clear for lag in found])
 
 
 def _matches(
@@ -160,11 +169,12 @@ def _products(
 
 class Lag(NamedTuple):
     steps: float
-    gain: float  # in the sum of products; 0 if no lag is clear
+    gain: float  # in the sum of products; 0 if no lag is even likely
+    clear: bool = False
 
 
-def _clear_lag(sums: np.ndarray, otherwise: int, step: float) -> Lag:
-    """The best lag, if it clearly beats `otherwise`. A far one must beat all near ones too."""
+def _best_lag(sums: np.ndarray, otherwise: int, step: float) -> Lag:
+    """The best lag, if it beats `otherwise`. A far one must beat all near ones too."""
     if len(sums) < 2:
         return Lag(otherwise, 0)
     whole, reach = sums.sum(0), sums.shape[1] // 2
@@ -179,15 +189,16 @@ def _clear_lag(sums: np.ndarray, otherwise: int, step: float) -> Lag:
     # A periodic stimulus matches again a period later, and then the nearer peak is meant.
     best = int((whole * (1 - 0.1 * abs(seconds) / abs(seconds).max())).argmax())
     near = int(np.where(abs(seconds) <= NEAR, whole, -np.inf).argmax())
-    errors = ERRORS_LATE if seconds[best] > 0 else ERRORS_EARLY
+    errors = LIKELY_LATE if seconds[best] > 0 else CLEAR_EARLY
     if abs(seconds[best]) <= 2 * NEAR:
-        errors = ERRORS_NEAR
+        errors = CLEAR
     elif not beats(best, near, errors):
-        best, errors = near, ERRORS_NEAR
+        best, errors = near, CLEAR
     # The edge of the search is no peak. Nor is the side lobe of a rater who is upside down.
     is_peak = 0 < best < 2 * reach and whole[best] > max(-whole[usual], 0)
     if not (is_peak and beats(best, usual, errors)):
         return Lag(otherwise, 0)
     before, peak, after = whole[best - 1 : best + 2]
     between = np.clip((after - before) / max(2 * (2 * peak - before - after), 1e-12), -0.5, 0.5)
-    return Lag(best - reach + between, peak - whole[usual])
+    clear = beats(best, usual, CLEAR)
+    return Lag(best - reach + between, peak - whole[usual], clear)

@@ -9,10 +9,10 @@ import pandas as pd
 from bayesord.consensus import lags
 from bayesord.consensus.agreement import Agreement
 from bayesord.consensus.scaling import USUAL_GAINS, Scaling, scale_raters
-from bayesord.consensus.spectrum import UNKNOWN, Measured, Spectrum, measure
+from bayesord.consensus.spectrum import UNKNOWN, Measured, Spectrum, evidence, measure
 from bayesord.consensus.survey import SECONDS, Survey, ratio
 from bayesord.consensus.timeline import Timeline
-from bayesord.consensus.weighing import Habits, weigh_raters
+from bayesord.consensus.weighing import NOISY, REVERSED, Habits, weigh_raters
 from bayesord.hmm import Traces
 from bayesord.ratings import Ratings
 
@@ -26,7 +26,7 @@ class Fusion:
     """How to fuse these raters' traces. Offsets, `mean` and `spectrum` are in `unit`s from
     `centre`."""
 
-    raters: pd.DataFrame  # by name: offset gain weight agreement lag advice
+    raters: pd.DataFrame  # by name: offset gain weight agreement lag shift advice recordings
     centre: float
     unit: float
     mean: float  # what an unsure rating is drawn towards
@@ -37,9 +37,9 @@ class Fusion:
     gain_variance: float
 
     def late(self, timeline: Timeline) -> np.ndarray:
-        """Each rater's lag in whole slots."""
-        lag = self.raters["lag"].loc[timeline.raters].to_numpy()
-        return np.rint(lag / timeline.step).astype(np.int64)
+        """By how many slots each rater is moved earlier."""
+        shift = self.raters["shift"].loc[timeline.raters].to_numpy()
+        return np.rint(shift / timeline.step).astype(np.int64)
 
 
 class Material(NamedTuple):
@@ -104,13 +104,14 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
     material, (centre, unit) = material_of(ratings, dimension, units)
     line = material.timeline
     names = pd.Index(line.raters, name="rater")
-    columns = ["offset", "gain", "weight", "lag"]
-    given = known.raters[columns].reindex(names) if known else pd.DataFrame(np.nan, names, columns)
+    fixed = ["offset", "gain", "weight", "shift"]
+    given = known.raters[fixed].reindex(names) if known else pd.DataFrame(np.nan, names, fixed)
 
     survey = material.survey()
     present = survey.usual_raters()
-    lag = _lags(survey, given["lag"].to_numpy())
-    if (late := np.rint(lag / line.step).astype(np.int64)).any():
+    as_given = survey
+    shift, lag = _lags(survey, given["shift"].to_numpy())
+    if (late := np.rint(shift / line.step).astype(np.int64)).any():
         survey = material.survey(late)
     still = _moments(survey, survey.rater, len(names))[1] < STILL
     scaling, eventful = scale_raters(
@@ -122,18 +123,19 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
         flat = traces == 0
         reach = np.exp(ratio(np.bincount(line.rater, np.log(material.unit / unit)), traces))
     common = scaling.common(survey)
-    habits = Habits(reach, eventful, flat, shifted=lag != 0)
+    habits = Habits(reach, eventful, flat, shifted=shift != 0)
     trust = weigh_raters(survey, common, habits, given["weight"].to_numpy())
-    weight, advice = _in_raters(survey, trust.weight), _advice(trust.standing, lag, flat)
-    raters = pd.DataFrame(
-        scaling._asdict()
-        | {"weight": weight, "agreement": trust.agreement, "lag": lag, "advice": advice},
-        names,
-    )
+    # A rater of a few quiet clips was judged on only a small part of the variance.
+    weight = trust.weight if ratings.relative else _tempered(trust.weight, eventful)
+    weight, advice = _in_raters(survey, weight), _advice(trust.standing, lag, flat)
+    columns = scaling._asdict() | {"weight": weight, "agreement": trust.agreement}
+    columns |= {"lag": lag, "shift": shift, "advice": advice, "recordings": np.bincount(line.rater)}
+    raters = pd.DataFrame(columns, names)
     say = weight[survey.rater] + 1e-9
     moments = survey.duration * say / survey.total(say)  # Each moment counts once.
-    mean = float(ratio(moments @ common, moments.sum()))
-    measured = measure(survey, common - mean, trust.plain_weight)
+    mean = float(ratio(moments * common, moments.sum()).sum())
+    measured = measure(survey, common, trust.plain_weight)
+    measured = measured.doubted(evidence(as_given, scaling.common(as_given), ~flat))
     spectrum, filtered = _as_before_choosing(measured, ratings, dimension)
     worth = survey.total(_in_raters(survey, trust.plain_weight)[survey.rater])
     agreement = Agreement.of(filtered, worth, moments, present)
@@ -159,13 +161,19 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
     return Learnt(fusion, agreement, material)
 
 
+def _tempered(weight: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """Weights drawn towards the median: all the way by a power of 0, and not at all by 1."""
+    counted = weight > 0
+    return (weight / np.median(weight[counted])) ** power * counted if counted.any() else weight
+
+
 def _advice(standing: np.ndarray, lag: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """A word for each rater. Each kind begins about halfway between its standing and the next."""
+    """A word for each rater."""
     kinds = {
         "flat": flat,
-        "reversed": standing < -0.55,
-        "late": (lag >= LATE) & ~(standing < 0.25),  # Below that, the lag is a chance match.
-        "noisy": standing < 0.5,
+        "reversed": standing < REVERSED,
+        "late": (lag >= LATE) & ~(standing < NOISY / 2),  # Below that, the lag is a chance match.
+        "noisy": standing < NOISY,
     }
     return np.select(list(kinds.values()), list(kinds), "keep").astype(object)
 
@@ -185,19 +193,17 @@ def _as_before_choosing(measured: Measured, ratings: Ratings, dimension: str) ->
     return measured
 
 
-def _lags(survey: Survey, known: np.ndarray) -> np.ndarray:
-    """In seconds, rounded to the ratings' frames."""
-    line = survey.timeline
-    if not np.isnan(known).any():
-        return known
-    if line.spans is not None:
-        return np.zeros(len(known))
+def _lags(survey: Survey, known: np.ndarray) -> lags.Lags:
+    """In seconds, rounded to the ratings' frames. `known` shifts stand, and place the others."""
+    line, new = survey.timeline, np.isnan(known)
+    if line.spans is not None or not new.any():
+        return lags.Lags(*[np.nan_to_num(known)] * 2)
     reach = lags.reach_of(lags.LONGEST, [survey])
     moves = lags.Moves.of([survey], line.raters, reach)
-    found = lags.against_each_other(moves, survey.step, reach) * survey.step
-    if not (new := np.isnan(known)).all():
-        found = np.where(new, found + np.median((known - found)[~new]), known)
-    return np.round(np.rint(found / line.step) * line.step, 9) + 0.0
+    found = np.array(lags.against_each_other(moves, survey.step, reach)) * survey.step
+    if not new.all():
+        found = np.where(new, found + np.median((known - found[0])[~new]), known)
+    return lags.Lags(*np.round(np.rint(found / line.step) * line.step, 9) + 0.0)
 
 
 def _in_raters(survey: Survey, weight: np.ndarray) -> np.ndarray:

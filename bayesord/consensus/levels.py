@@ -12,6 +12,9 @@ from bayesord.hmm.chains import restep
 from bayesord.ratings import Ratings
 
 FITTED_SECONDS = 0.5  # The fused rating is smooth, so closer frames would add nothing.
+# The fused rating is already filtered, so the chain should pass over no more than a flicker across
+# a boundary. A second of it counts as this many frames, at any rate.
+LOOKS_A_SECOND = 16
 # The boundaries come from the same raters, and so stray too, by about half as far as the rating.
 WITH_BOUNDARIES = np.hypot(1, 0.5)
 
@@ -20,7 +23,6 @@ WITH_BOUNDARIES = np.hypot(1, 0.5)
 class Levels:
     chain: hmm.Parameters  # one HMM, in the ratings' units
     step: float  # the seconds of one of its steps
-    memory: float  # seconds for which the fused rating's departures from a level last
 
     @classmethod
     def fitted_to(
@@ -34,8 +36,7 @@ class Levels:
         if ratings.relative:
             fused = replace(fused, neutral=None, rests={})
         found = fit_levels(fused, dimension, states, STARTS, seed, FITTED_SECONDS)
-        step = found.sample.step
-        return cls(found.in_own_units(), step, float(found.memory[0] * step))
+        return cls(found.in_own_units(), found.sample.step)
 
     @property
     def boundaries(self) -> np.ndarray:
@@ -51,8 +52,7 @@ class Levels:
         chain = self.chain
         if line.spans is None:
             chain = chain._replace(transition=restep(chain.transition, line.step / self.step))
-        # Frames whose noise is correlated over n frames each count for 1 / sqrt(n).
-        power = max(self.memory / line.step, 1) ** -0.5
+        power = LOOKS_A_SECOND * line.step
         traces = hmm.Traces.packed(value, np.diff(line.bounds))
         state = hmm.viterbi(traces, chain.take(np.zeros(len(line.opening), int)), power)
         state[np.isnan(value)] = -1

@@ -48,7 +48,7 @@ def _of_model(model: ConsensusModel) -> dict[str, Any]:
         | {name: getattr(fusion, name) for name in NUMBERS}
         | _of_spectrum(fusion.spectrum, "fitted_")
         | {f"level_{name}": (axes, values[0]) for name, axes, values in chain}
-        | {"level_step": levels.step, "level_memory": levels.memory}
+        | {"level_step": levels.step}
     )
 
 
@@ -96,4 +96,4 @@ def _model(parts: dict[Any, Any]) -> ConsensusModel:
     )
     levels = _named(parts, "level_")
     chain = hmm.Parameters(*(levels[name][None] for name in hmm.Parameters._fields))
-    return ConsensusModel(fusion, Levels(chain, float(levels["step"]), float(levels["memory"])))
+    return ConsensusModel(fusion, Levels(chain, float(levels["step"])))

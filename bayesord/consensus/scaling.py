@@ -7,9 +7,9 @@ import numpy as np
 from bayesord.consensus.survey import Survey, ratio
 
 ROUNDS = 5  # Each leaves well under half of the last one's error.
-# A gain is drawn towards 1 as if this share of a typical rater's variance had been seen to agree,
-# so that a twitch in a still recording is not blown up.
-STILLNESS = 0.02
+# A gain is drawn towards 1 as if one more recording, with this share of the usual variance, had
+# shown no difference. So a twitch in one still clip is not blown up.
+STILLNESS = 0.3
 USUAL_GAINS = 3.0  # A rater beyond this factor from the median has no say in the units.
 
 
@@ -31,11 +31,12 @@ class Found(NamedTuple):
 def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
     """Offsets and gains for the raters whose `known` ones are NaN.
 
-        gain ** 2 = (own variance + s) / (typical variance on the same material + s)
+        gain ** 2 = (own variance + s / n) / (typical variance on the same material + s / n)
         offset    = n / (n + k) * (own mean - the panels' mean there),  over n recordings
 
     k is the variance of a trace's mean about its rater's, over the variance between raters.
     A rater of one clip cannot be told from that clip, and so keeps most of their offset.
+    Of what the fraction leaves, the share of all recordings that they rated is taken off too.
     """
     line, rater, trace, value = survey.timeline, survey.rater, survey.trace, survey.value
     raters, free = len(line.raters), np.isnan(known.gain)
@@ -65,7 +66,8 @@ def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
         between = ratio(mean(pooled(trace_departure[trace] ** 2)), recordings)
         typical = np.maximum(mean(pooled(common**2)) - level**2 - between, 0)
         usual = np.average(typical[linked], weights=heard[linked])
-        gain = np.sqrt(ratio(own_variance + STILLNESS * usual, typical + STILLNESS * usual))
+        prior = usual * STILLNESS / np.maximum(recordings, 1)
+        gain = np.sqrt(ratio(own_variance + prior, typical + prior))
         gain = np.where((heard > 0) & (gain > 0), gain, 1)
         counted = linked & (abs(np.log(gain / np.median(gain[linked]))) <= np.log(USUAL_GAINS))
         counted = counted if counted.any() else linked
@@ -75,6 +77,7 @@ def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
         departure -= np.average(departure[counted], weights=heard[counted]) * free.all()
         lasting = _lasting_share(survey, (value - panel) * shared, in_trace, counted)
         trust = ratio(recordings * lasting, recordings * lasting + 1 - lasting)
+        trust += (1 - trust) * recordings / len(line.opening)
         trust = np.where(counted, trust, np.maximum(trust, gain > USUAL_GAINS))
         offset = own_mean - gain * (own_mean - trust * departure)
         scaling = Scaling(np.where(free, offset, known.offset), np.where(free, gain, known.gain))

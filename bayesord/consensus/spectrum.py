@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.consensus.bands import BANDS_FOR_A_LOOK, MEMORIES, bands, independent_looks
-from bayesord.consensus.survey import Survey, ratio
+from bayesord.consensus.survey import Survey, dot, ratio
 
 PRIOR_LOOKS = 12.0  # A band with fewer looks than this mostly takes the agreement of all bands.
 LEAST_AGREEMENT = 0.01  # So that raters with nothing in common still give a shape to label.
@@ -49,21 +49,49 @@ class Measured(NamedTuple):
     bands: Spectrum
     filtered: Spectrum  # one band: all that the fused rating keeps of a trace
 
+    def doubted(self, evidence: float) -> "Measured":
+        """A signal that stands only so many standard errors above 0 has a logarithm whose
+        standard error is at least 1 / evidence."""
+        least = 1 / max(evidence, 1 / UNKNOWN)
+        uncertainty = float(np.maximum(self.bands.uncertainty, least))
+        return Measured(*(spectrum._replace(uncertainty=uncertainty) for spectrum in self))
+
+
+def evidence(survey: Survey, common: np.ndarray, moving: np.ndarray) -> float:
+    """By how many standard errors raters agree more than unrelated traces would.
+
+    Slow drifts often match by chance, and aligning and weighing raters makes the most of that.
+    So this takes the raters as they came, and gives every band the same say.
+    """
+    say = 1.0 * moving[survey.rater]
+    partners = (survey.total(say) - say) * say
+    pairs = survey.duration * partners
+    moments = ratio(pairs, partners * (partners + 1)).sum()
+    if not moments:
+        return 0.0
+    recordings = len(np.unique(survey.timeline.recording[survey.by_trace(pairs) > 0]))
+    looks = independent_looks(moments, np.array(recordings - 1)) * pairs.sum() / 2 / moments
+    scores, variances = [], []
+    for band in bands(common - np.average(common, weights=pairs), survey.runs):
+        variances.append(dot(pairs, band**2))
+        scores.append(ratio(dot(pairs, band * survey.others(band, say)), variances[-1]))
+    # A band is empty where its time constants are longer than the recordings.
+    present = np.array(variances) > 1e-3 * max(variances)
+    return float((scores * np.sqrt(looks))[present].sum() / max(present.sum(), 1))
+
 
 def measure(survey: Survey, common: np.ndarray, weight: np.ndarray) -> Measured:
-    """The signal is the covariance between different raters, and the noise what each has more.
-
-    `common` must be centred on the raters' overall mean.
-    """
+    """The signal is the covariance between different raters, and the noise what each has more."""
     say = weight[survey.rater]
     in_moment = survey.total(say)
     partners = in_moment - say
     pairs = survey.duration * ratio(say * partners, in_moment)
     paired = pairs.sum() > 1e-9
     pairs = pairs / pairs.sum() if paired else ratio(survey.duration, survey.duration.sum())
+    common = common - dot(pairs, common)
     parts = np.array([band.astype(np.float32) for band in bands(common, survey.runs)])
     own, theirs = pairs * common, pairs * survey.others(common, say)
-    total, shared = np.array([(band @ own, band @ theirs) for band in parts]).T
+    total, shared = np.array([(dot(band, own), dot(band, theirs)) for band in parts]).T
     total = total.clip(0)
     if not paired or total.sum() < 1e-12:
         lone = Spectrum(LONE_AGREEMENT * total, (1 - LONE_AGREEMENT) * total, np.nan)
@@ -82,8 +110,8 @@ def measure(survey: Survey, common: np.ndarray, weight: np.ndarray) -> Measured:
     uncertainty = _uncertainty(spectrum.signal * kept**2, spectrum.noise * kept**2, looks, raters)
 
     filtered = np.einsum("b,bp->p", kept / kept.max(), parts)
-    variance = max(pairs @ filtered**2, 1e-12)
-    alike = np.clip(pairs @ (filtered * survey.others(filtered, say)) / variance, 1e-4, 1)
+    variance = max(dot(pairs, filtered**2), 1e-12)
+    alike = np.clip(dot(pairs, filtered * survey.others(filtered, say)) / variance, 1e-4, 1)
     return Measured(
         spectrum._replace(uncertainty=uncertainty),
         Spectrum(np.array([alike * variance]), np.array([(1 - alike) * variance]), uncertainty),

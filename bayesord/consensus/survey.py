@@ -91,3 +91,8 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """top / bottom, and 0 where the bottom is nothing but rounding error."""
     top, bottom = np.broadcast_arrays(top, bottom)
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 1e-12)
+
+
+def dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """`@` would start BLAS's own threads, which then contend with ours."""
+    return np.einsum("p,p->", one, other)

@@ -16,6 +16,8 @@ ROUNDS = 3  # The rest of the panel is weighed too, and that settles quickly.
 MOVES = slice(2, 4)  # The bands of 1 to 7 s, of which even a short recording has many looks.
 MOVES_COUNT = 0.25  # Of their precision: good raters differ much more in timing than in level.
 ORDINARY = 0.6  # The quantile of raters who are ordinary: above the median, as some are bad.
+REVERSED, NOISY = -0.55, 0.5  # Standings about halfway between one kind of rater and the next.
+JUDGED = 0.3  # The least precision of a standing that says anything.
 SPREAD = 0.25  # Of ordinary raters' standing.
 MOST_AGREEMENT = 0.9  # Past this, raters who agree may only be sharing their errors.
 # A rater who hardly moves the stick tends to be a poor one, and scaling them up scales up their
@@ -83,16 +85,24 @@ def weigh_raters(survey: Survey, common: np.ndarray, habits: Habits, known: np.n
             - habits.shifted * np.sqrt(variance[1]).clip(0, 0.5) / 2
         )
         usual = np.quantile(z[:, judges], ORDINARY, axis=1, keepdims=True).clip(1e-6)
+        # Some clips give raters little to agree on, so each is set beside those who heard theirs.
+        company = ratio(survey.total(say * z[0][rater]), survey.total(say))
+        company = ratio(survey.by_rater(shared * company), heard)
+        usual = usual * ratio(company, np.median(company[judges])).clip(0.1, 1)
         precisions = [[1], [MOVES_COUNT]] * usual**2 / variance
         standing, precision = np.average(z / usual, 0, precisions), precisions.sum(0)
         drawn_in = 1 + (standing - 1) * precision / (precision + SPREAD**-2)
         likely = np.tanh(drawn_in * usual[0]).clip(0.02, MOST_AGREEMENT)
         not_random, not_reversed = _credit(standing, precision)
+        plain = np.minimum(2 * not_random, 1) * (~(standing < REVERSED) | (precision < JUDGED))
+        # Bad raters are a minority. Two camps, as unrelated slow traces form, show no agreement.
+        if np.sum(plain[judges] < 0.5) > max(min((judges.sum() - 1) // 2, 2), judges.sum() / 5):
+            plain = np.ones(raters)
         trust = Trust(
             weight=size * not_random * not_reversed * likely / np.sqrt(1 - likely**2),
-            plain_weight=size * np.minimum(2 * not_random, 1),
+            plain_weight=size * plain,
             agreement=np.where(measured, r[0], np.nan),
-            standing=np.where(measured & (precision > 0.3), standing, np.nan),
+            standing=np.where(measured & (precision >= JUDGED), standing, np.nan),
         )
     return trust
 
@@ -101,11 +111,11 @@ def _credit(standing: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np
     """Two factors, which fall from 1 as a rater looks random, and as they look reversed.
 
     Keeping a random rater costs about as little as dropping a good one, so that takes clear
-    evidence: the odds for a standing of 1 against 0 start at e^4. Keeping a reversed rater costs
+    evidence: the odds for a standing of 1 against 0 start at e^3. Keeping a reversed rater costs
     far more, so each standard error below -0.2 leaves a twentieth of the weight.
     """
     # However long the material, ordinary raters' standing still varies by SPREAD.
-    log_odds = 4 + 2 * (standing - 0.5) * np.minimum(precision, 1.5 / SPREAD**2)
+    log_odds = 3 + 2 * (standing - 0.5) * np.minimum(precision, 1.5 / SPREAD**2)
     below = np.minimum(standing + 0.2, 0) * np.sqrt(precision)
     return (1 + np.tanh(log_odds / 2)) / 2, np.exp(3 * below)
 

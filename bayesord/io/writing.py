@@ -141,7 +141,7 @@ def csv_bytes(frame: pd.DataFrame, header: bool) -> pa.Buffer:
             texts = [as_text(str(text)) for text in cells.dictionary.to_pylist()]
             cells = pa.array(texts, pa.string()).take(cells.indices)
         elif column.dtype == "float32":
-            cells = pa.array(column.to_numpy(float).round(PROBABILITY_DIGITS))
+            cells = pa.array(column.to_numpy(float).round(PROBABILITY_DIGITS), from_pandas=True)
         columns[as_text(str(name))] = cells
     sink = pa.BufferOutputStream()
     arrow_csv.write_csv(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesord.consensus.agreement import GOOD
 from bayesord.consensus.lags import LONGEST
+from bayesord.consensus.learning import LATE
 from bayesord.errors import InputError, listed, require_positive
 from bayesord.results.labelled import Labelled
 
@@ -14,7 +15,7 @@ FAULTS = {
     "flat": "flat (never moved)",
     "reversed": "reversed (ran against the rest)",
     "noisy": "noisy (followed the rest poorly)",
-    "late": "late (moved back in time to match)",
+    "late": f"late ({LATE:g} s or more behind the rest)",
 }
 VERDICTS = {
     "yes": "good to train on",
@@ -109,7 +110,8 @@ def methods_sentences(fit: Labelled) -> list[str]:
         text.append(f"The consensus label of {listed(voted)} is the median of the raters' labels.")
     known = reliability(fit).dropna(subset="reliability")
     figures = [
-        f"{row.reliability:.2f} for {row.dimension} (90% interval {row.lower:.2f} to {row.upper:.2f})"
+        f"{row.reliability:.2f} for {row.dimension} "
+        f"(90% interval {row.lower:.2f} to {row.upper:.2f})"
         for row in known.itertuples()
     ]
     if figures:
