@@ -9,19 +9,13 @@ from scipy.linalg import polar, qr
 from bayesord import dims
 from bayesord.fitted.labelling import Labelling
 from bayesord.fitted.study import Study
-from bayesord.hmm import expectations
-from bayesord.hmm.chains import normalised
 from bayesord.posterior.arrays import ModelArrays
 from bayesord.posterior.parts import Start
+from bayesord.posterior.rough_moves import RoughMoves, totals
 from bayesord.priors import Prior
 from bayesord.study.coding import Names
 from bayesord.study.matrix import UNITS, DesignMatrix
 
-# The prior's centre: people hold a level for some seconds, and mostly move to a neighbour.
-USUAL_STAY = 15.0  # Seconds.
-USUAL_SEGMENT_ODDS = 0.5  # Of a move against a stay: a level lasts about three segments.
-FURTHER_STATE = 0.3  # How much less likely a destination is for each state that lies between.
-VARIANCE_RANGE = (0.02, 1.5)  # Of an effect's start: about what its default prior allows.
 SLOPE_VARIANCE = 0.06  # What the sampler expects of random slopes: their prior's median.
 MOST_REFLECTED = 1_000_000  # Members times fixed columns. More costs more than it saves.
 
@@ -56,6 +50,7 @@ class Unit(NamedTuple):
 
     member: np.ndarray  # (traces,)
     terms: list[RandomTerm]  # the intercept first
+    source: np.ndarray  # (members,) a turn's place among the recordings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,38 +65,34 @@ class TransitionDesign:
 
     @classmethod
     def of(cls, arrays: ModelArrays, matrix: DesignMatrix, priors: dict[str, Prior]) -> Self:
-        moves, coding, states = _Moves.of(arrays), matrix.coding, range(arrays.states)
-        logit = np.log(moves.odds) - moves.usual_logit
-        start = {"population_logit": logit, "population_logit_raw": logit}
+        coding, states = matrix.coding, range(arrays.states)
         coords: dict[str, Any] = {
             dims.MOVE: [f"{i} to {j}" for i in states for j in states if i != j],
             dims.COLUMN: [*map(str, coding.columns)],
             dims.EFFECT: [*map(str, coding.columns[1:])],
         }
         has_turns = len(arrays.coords[dims.RECORDING]) > len(arrays.coords[dims.SOURCE])
-        units = {}
-        for name in UNITS:
-            if name == "turn" and not has_turns:
-                continue
-            # The model's recordings are the sources, whose turns share their effect.
-            members = matrix.members(name)
-            coords[name], member = list(members.categories), members.codes.astype(np.int64)
-            if priors[f"{name}_scale"].is_zero:
-                continue
-            variance = moves.variance(member)
-            terms = matrix.random_terms(name)[
-                : 1 if priors[f"{name}_slope_scale"].is_zero else None
-            ]
-            start[f"{name}_scale"] = np.sqrt(variance)
+        # The model's recordings are the sources, whose turns share their effect.
+        named = {name: matrix.members(name) for name in UNITS if name != "turn" or has_turns}
+        coords |= {name: list(member.categories) for name, member in named.items()}
+        members = {
+            name: member.codes.astype(np.int64)
+            for name, member in named.items()
+            if not priors[f"{name}_scale"].is_zero
+        }
+        rough, units = RoughMoves.of(arrays, members), {}
+        start = dict.fromkeys(["population_logit", "population_logit_raw"], rough.logit)
+        for name, member in members.items():
+            terms = [()] if priors[f"{name}_slope_scale"].is_zero else matrix.random_terms(name)
+            start[f"{name}_scale"] = np.sqrt(rough.variance[name])
             coords[f"{name}_term"] = [":".join(term) for term in terms[1:]]
-            units[name] = Unit(
-                member, [_random_term(matrix, name, term, moves, variance) for term in terms]
-            )
+            own = [_random_term(matrix, name, term, rough, arrays.dimension) for term in terms]
+            units[name] = Unit(member, own, arrays.source[np.unique(member, return_index=True)[1]])
         return cls(
             coords={name: labels for name, labels in coords.items() if labels},
             matrix=matrix,
             dimension=arrays.dimension,
-            usual_logit=moves.usual_logit,
+            usual_logit=rough.usual_logit,
             units=units,
             start=start,
             states=arrays.states,
@@ -114,61 +105,16 @@ class TransitionDesign:
         )
 
 
-@dataclass(frozen=True)
-class _Moves:
-    """EM's counts of each move between different states, from which the transitions start."""
-
-    dimension: np.ndarray  # (traces,)
-    usual_logit: np.ndarray  # (move,)
-    odds: np.ndarray  # (dimension, move) against staying, over all traces
-    made: np.ndarray  # (traces, move)
-    expected: np.ndarray  # (traces, move) at those odds
-
-    @classmethod
-    def of(cls, arrays: ModelArrays) -> Self:
-        counts = np.concatenate(
-            [
-                expectations(fit.sample.traces, fit.parameters.take(fit.sample.rater)).moves
-                for fit in arrays.em.values()
-            ]
-        )[arrays.order]
-        distance = abs(np.subtract.outer(*[np.arange(arrays.states)] * 2))
-        leaves = distance > 0
-        leaving = np.expm1(min(arrays.step / USUAL_STAY, 1))
-        if arrays.seen.spans is not None:
-            leaving = USUAL_SEGMENT_ODDS
-        usual = leaving * normalised(FURTHER_STATE**distance * leaves)[leaves]
-        made, dimension = counts[:, leaves], arrays.dimension
-        stays = np.einsum("tii->ti", counts).repeat(arrays.states - 1, axis=1) + 1e-3
-        all_made, all_stays = (_totals(n, 0 * dimension, dimension)[0] for n in (made, stays))
-        # Half a move at the usual odds keeps a move that was never made above 0.
-        odds = (all_made + 0.5) / (all_stays + 0.5 / usual)
-        return cls(dimension, np.log(usual), odds, made, odds[dimension] * stays)
-
-    def variance(self, member: np.ndarray) -> np.ndarray:
-        """(dimension,) of members' effects. Counts of mean m vary by m + that * m**2."""
-        due, made = (_totals(n, member, self.dimension) for n in (self.expected, self.made))
-        excess = (((made - due) ** 2 - due) / (1 + due) ** 2).sum((0, 2))
-        return np.clip(excess / (((due / (1 + due)) ** 2).sum((0, 2)) + 1), *VARIANCE_RANGE)
-
-
-def _totals(by_trace: np.ndarray, member: np.ndarray, dimension: np.ndarray) -> np.ndarray:
-    """(member, dimension, ...) sums over traces."""
-    sums = np.zeros((member.max() + 1, dimension.max() + 1, *by_trace.shape[1:]))
-    np.add.at(sums, (member, dimension), by_trace)
-    return sums
-
-
 def _random_term(
-    matrix: DesignMatrix, unit: str, term: Names, moves: _Moves, variance: np.ndarray
+    matrix: DesignMatrix, unit: str, term: Names, rough: RoughMoves, dimension: np.ndarray
 ) -> RandomTerm:
     """With information I = moves made * variance, a member is centred by I / (1 + I)."""
-    coding, member = matrix.coding, matrix.members(unit).codes
+    coding, member = matrix.coding, matrix.members(unit).codes.astype(np.int64)
     columns, place = coding.columns_of([term]), {c.parts: at for at, c in enumerate(coding.columns)}
     signal = matrix.signal_of[columns] + 1
     size = (matrix.static[:, columns] ** 2 * matrix.signal_moments[:, signal, signal]).mean(1)
-    counts = _totals((moves.expected + moves.made) / 2 * size[:, None], member, moves.dimension)
-    information = counts * (SLOPE_VARIANCE if term else variance[:, None])
+    counts = totals(rough.information[unit] * size[:, None], member, dimension)
+    information = counts * (SLOPE_VARIANCE if term else rough.variance[unit][:, None])
 
     constant, own = matrix.constant_within(unit), [coding.columns[at].parts for at in columns]
     between = {
@@ -178,8 +124,7 @@ def _random_term(
     }
     rows = matrix.by_member(unit, constant)[:, list(between)]
     centring, reflection = information / (1 + information) * (len(rows) > 2), None
-    # Turns are too many and too short for their mean to be worth a variable of its own.
-    if unit != "turn" and rows.shape[1] < len(rows) and rows.size <= MOST_REFLECTED:
+    if rows.shape[1] < len(rows) and rows.size <= MOST_REFLECTED:
         reflection = _reflection(rows, information.mean((1, 2)))
         centring[reflection.spare] = 0
 
@@ -188,7 +133,7 @@ def _random_term(
         solved = np.linalg.solve(weighted @ rows + ridge * np.eye(len(between)), weighted)
         return solved.transpose(3, 0, 2, 1)
 
-    rated = _totals(np.ones((len(member), 1)), member, moves.dimension) > 0
+    rated = totals(np.ones((len(member), 1)), member, dimension) > 0
     return RandomTerm(
         term=term,
         columns=columns,

@@ -75,7 +75,12 @@ def in_time(design: TransitionDesign, slopes: Any) -> dict[str, Any]:
 def transitions(design: TransitionDesign, priors: dict[str, Prior]) -> TraceTransitions:
     """Add the transitions' variables to the current model."""
     priors["rater_scale"].variable("rater_scale", (DIMENSION,))  # New raters need it, even if 0.
-    drawn = {name: _draw(name, unit, priors) for name, unit in design.units.items()}
+    drawn: dict[str, list[Any]] = {}
+    for name, unit in design.units.items():
+        nested = name == "turn" and "recording" in drawn
+        drawn[name] = _draw(
+            name, unit, priors, drawn["recording"][0][unit.source] if nested else None
+        )
     pairs = {name: list(zip(design.units[name].terms, drawn[name], strict=True)) for name in drawn}
     mimicry = [(term, effect, term.regression) for own in pairs.values() for term, effect in own]
     coefficient = _coefficients(design, priors, _as_fixed(design, mimicry))
@@ -107,7 +112,7 @@ def transitions(design: TransitionDesign, priors: dict[str, Prior]) -> TraceTran
     return TraceTransitions(logit, slopes, logit + (slopes * (mean + slopes * variance / 2)).sum(1))
 
 
-def _draw(name: str, unit: Unit, priors: dict[str, Prior]) -> list[Any]:
+def _draw(name: str, unit: Unit, priors: dict[str, Prior], outer: Any) -> list[Any]:
     """Each term's effects: independent, with an SD for each dimension."""
     model, scale = pm.modelcontext(None), f"{name}_scale"
     scales = [model[scale] if scale in model else priors[scale].variable(scale, (DIMENSION,))]
@@ -122,7 +127,14 @@ def _draw(name: str, unit: Unit, priors: dict[str, Prior]) -> list[Any]:
         # Normal(0, sd) either way: centred where the data are strong, and not where they are weak.
         centred = term.centring * log_sd
         axes = name, DIMENSION, f"{label}_column", MOVE
-        effect = pm.Normal(f"{label}_raw", 0, pt.exp(centred), dims=axes) * pt.exp(log_sd - centred)
+        stretch = pt.exp(log_sd - centred)
+        # The data fix a turn's effect plus its recording's, so that sum is what is sampled.
+        shift = None if at or outer is None else term.centring * outer
+        if shift is None:
+            effect = pm.Normal(f"{label}_raw", 0, pt.exp(centred), dims=axes) * stretch
+        else:
+            raw = pm.Normal(f"{label}_raw", shift / stretch, pt.exp(centred), dims=axes)
+            effect = raw * stretch - shift
         if term.reflection is not None:
             across, along, _ = term.reflection
             flat = effect.reshape((len(across), -1))
