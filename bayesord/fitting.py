@@ -41,6 +41,9 @@ if TYPE_CHECKING:
 type Labels = Sequence[str] | None
 
 USUAL_STEP = 1.0  # Seconds. Faster frames add little, because a hand takes that long to move.
+# Errors add up over parameters, so with many of them even the lower rate means small steps,
+# and the higher one only doubles their number.
+ACCEPT, ACCEPT_FOR_MANY, MANY_PARAMETERS = 0.9, 0.8, 10_000
 
 
 class CheckWarning(UserWarning):
@@ -249,7 +252,7 @@ def fit_posterior(
     draws: int = 1000,
     tune: int = 400,
     chains: int = 4,
-    target_accept: float = 0.9,
+    target_accept: float | None = None,
     max_depth: int = 10,
     seed: int = 0,
 ) -> Fit:
@@ -267,10 +270,12 @@ def fit_posterior(
         sd: "shared", one SD for each rater, or "state", one for each of their states.
         adjust: allow for frames not being independent. False gives the plain posterior.
         scaling: a fixed centre and unit for all raters, in place of those found from the data.
+        target_accept: as in PyMC; 0.9, or 0.8 for a model of over 10,000 parameters.
     """
     named = _named(ratings, states, names, seed)
-    sampler = Sampler(draws, tune, chains, target_accept, max_depth)
-    for name, number in (sampler._asdict() | {"1 - target_accept": 1 - target_accept}).items():
+    accept = ACCEPT if target_accept is None else target_accept
+    sampler = Sampler(draws, tune, chains, accept, max_depth)
+    for name, number in (sampler._asdict() | {"1 - target_accept": 1 - accept}).items():
         require_positive(name, number)
     model = build_model(
         ratings,
@@ -289,6 +294,8 @@ def fit_posterior(
 
     from bayesord.posterior.sampling import sample
 
+    if target_accept is None and model.design.transitions.size > MANY_PARAMETERS:
+        sampler = sampler._replace(target_accept=ACCEPT_FOR_MANY)
     # Where every dimension keeps its categories as labels, there may be fewer states than names.
     names = names if state_count(named) == states else None
     return from_draws(model, sample(model, sampler, seed), names=names, sampler=sampler)

@@ -98,6 +98,12 @@ class TransitionDesign:
             states=arrays.states,
         )
 
+    @property
+    def size(self) -> int:
+        """The number of random effects."""
+        terms = (term for unit in self.units.values() for term in unit.terms)
+        return sum(term.centring.size * len(term.columns) for term in terms)
+
     def study(self, arrays: ModelArrays, labelling: Labelling) -> Study:
         slopes = {name: self.coords.get(f"{name}_term", []) for name in self.units}
         return Study.of(
