@@ -98,6 +98,12 @@ def _between(fit: Fit, pair: Pair) -> Contrast:
         labels = [fit.names[name][k] for name, k in levels[["dimension", "state"]].to_numpy()]
         levels, headings = _with_sureness(levels).assign(label=labels), {"label": "label"}
         headings |= sides("level")
+        clear = levels["sure"] > 1 - CLEAR / 2 / len(levels)  # Both tails, shared among the levels.
+        findings += [
+            f"The {row.label} level of {row.dimension} is {number(row.first)} in {first}, against "
+            f"{number(row.second)} in {second} ({_sureness(row.sure)} sure)."
+            for row in levels[clear].itertuples()
+        ]
         tables.append(_table(f"Levels, {first} minus {second}", levels, headings, number))
     figures = [
         charts.intervals(
