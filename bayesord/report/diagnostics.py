@@ -12,6 +12,14 @@ from bayesord.report.tables import Table
 from bayesord.results.fit import Fit
 
 DOTS_PER_INCH = 130  # Sharp at the page's width, and in print.
+HEADINGS = {
+    "mean": "mean",
+    "eti90_lb": "lower",
+    "eti90_ub": "upper",
+    "r_hat": "R-hat",
+    "ess_bulk": "ESS",
+    "ess_tail": "ESS in the tails",
+}
 
 
 class Diagnostics(NamedTuple):
@@ -30,8 +38,9 @@ def _embedded(figure: Figure) -> str:
 def of(fit: Fit) -> Diagnostics | None:
     if not (names := sampler.available(fit)):
         return None
-    frame = sampler.summary(fit).astype(float).reset_index(names="quantity")
+    frame = sampler.summary(fit)[list(HEADINGS)].astype(float).rename(columns=HEADINGS)
+    frame = frame.reset_index(names="quantity")
     return Diagnostics(
-        Table("The quantities that were hardest to sample", frame, {"r_hat": "{:.3f}".format}),
+        Table("The quantities that were hardest to sample", frame, {"R-hat": "{:.3f}".format}),
         {name: _embedded(getattr(sampler, name)(fit)) for name in names},
     )
