@@ -36,7 +36,7 @@ class Levels:
         if ratings.relative:
             fused = replace(fused, neutral=None, rests={})
         found = fit_levels(fused, dimension, states, STARTS, seed, FITTED_SECONDS)
-        return cls(found.in_own_units(), found.sample.step)
+        return cls(found.in_own_units(), found.data.step)
 
     @property
     def boundaries(self) -> np.ndarray:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesord.em.autocorrelation import autocorrelation_time
 from bayesord.em.clusters import cluster_means, place_on_scale
+from bayesord.em.data import DimensionData
 from bayesord.em.linking import cell_moments, link
-from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import PIECE, PooledSearch, Population
-from bayesord.em.sample import Sample
 from bayesord.em.spare import is_spare
 from bayesord.em.tied import FINAL_TOLERANCE, SEARCH_TOLERANCE, Anchor, earliest_best, fit_tied
 from bayesord.hmm import Parameters, expectations
@@ -47,15 +47,15 @@ class Scales(NamedTuple):
 
 @dataclass(frozen=True)
 class Levels:
-    """One dimension's fit. Arrays have a row for each of `sample.raters`."""
+    """One dimension's fit. Arrays have a row for each of `data.raters`."""
 
-    sample: Sample  # on the common scale
+    data: DimensionData  # on the common scale
     population: Population
     offset: np.ndarray  # a rater's value is offset + gain * common scale
     gain: np.ndarray
     linked: np.ndarray  # whether shared recordings set those
     parameters: Parameters  # on the common scale
-    rival: Parameters  # the best start that ended elsewhere, at the search's step
+    runner_up: Parameters  # the best start that ended elsewhere, at the search's step
     rival_margin: np.ndarray  # how much worse it scored; inf if there was none
     anchor: Anchor
     log_likelihood: np.ndarray
@@ -67,7 +67,7 @@ class Levels:
         """Continue EM from here with an SD for each state."""
         anchor = self.anchor._replace(shared_sd=False)
         found = fit_tied(
-            self.sample.traces, self.sample.rater, self.parameters, anchor, FINAL_TOLERANCE
+            self.data.traces, self.data.rater, self.parameters, anchor, FINAL_TOLERANCE
         )
         return replace(self, parameters=found.parameters, anchor=anchor)
 
@@ -83,12 +83,12 @@ class Levels:
         typical = anchor.parameters.take(np.argsort(self.gain)[[len(ratio) // 2]])
         return replace(
             self,
-            sample=self.sample.rescaled(shift, ratio),
+            data=self.data.rescaled(shift, ratio),
             population=self.population._replace(parameters=typical, offset=offset, gain=gain),
             offset=np.full(len(ratio), offset),
             gain=np.full(len(ratio), gain),
             parameters=moved(self.parameters),
-            rival=moved(self.rival),
+            runner_up=moved(self.runner_up),
             anchor=anchor,
         )
 
@@ -117,23 +117,23 @@ def fit_levels(
     ratings: Ratings, dimension: str, states: int, starts: int, seed: int, step: float = 0
 ) -> Levels:
     """Fit one dimension, at the ratings' own step or a longer one."""
-    sample = Sample.of(ratings, dimension).at_step(step)
+    data = DimensionData.of(ratings, dimension).at_step(step)
     rest = ratings.middle_level(dimension, states)
     centred = rest is not None
-    pins = _pins(ratings, dimension, states, sample)
-    fixed = not np.isnan(pins).any()
-    values = sample.traces.values if fixed else _without_spikes(sample.traces.values)
+    given = _given_levels(ratings, dimension, states, data)
+    fixed = not np.isnan(given).any()
+    values = data.traces.values if fixed else _without_spikes(data.traces.values)
     origin = np.nanmean(values) if rest is None else rest
     low, high = ratings.comparable_scale(dimension)
     unit = np.sqrt(np.nanmean((values - origin) ** 2))
     unit = unit if unit > 1e-12 * abs(origin) else (high - low) or 1.0
     # Rounding makes what follows identical, bit for bit, in any units.
-    sample = sample.with_values(np.rint((values - origin) / (unit * GRAIN)) * GRAIN)
-    pins = np.rint((pins - origin) / (unit * GRAIN)) * GRAIN
+    data = data.with_values(np.rint((values - origin) / (unit * GRAIN)) * GRAIN)
+    given = np.rint((given - origin) / (unit * GRAIN)) * GRAIN
     ends = ((np.array([low, high]) - origin) / unit).clip(-1 / GRAIN, 1 / GRAIN)
     ends = np.rint(ends / GRAIN) * GRAIN
-    population, scales = _fit_population(_for_search(sample), pins, ends, centred, starts, seed)
-    levels = _fit_raters(sample, population, scales, starts, seed)
+    population, scales = _fit_population(_for_search(data), given, ends, centred, starts, seed)
+    levels = _fit_raters(data, population, scales, starts, seed)
     return replace(
         levels,
         offset=origin + unit * levels.offset,
@@ -145,7 +145,12 @@ def fit_levels(
 
 
 def _fit_population(
-    search: Sample, pins: np.ndarray, ends: np.ndarray, centred: bool, starts: int, seed: int
+    search: DimensionData,
+    given: np.ndarray,
+    ends: np.ndarray,
+    centred: bool,
+    starts: int,
+    seed: int,
 ) -> tuple[Population, Scales]:
     """All raters' levels, and their scales, with a NaN offset for a rater who is not linked.
 
@@ -155,7 +160,7 @@ def _fit_population(
     raters = len(search.raters)
     candidates = [Scales(np.zeros(raters), np.ones(raters))]
     offset, gain = link(cell_moments(search), search.raters, centred)
-    linked = ~np.isnan(gain) & np.isnan(pins).any()
+    linked = ~np.isnan(gain) & np.isnan(given).any()
     if linked.any():
         offset, gain = np.where(linked, offset, 0), np.where(linked, gain, 1)
         common = search.rescaled(offset, gain).traces.values
@@ -163,7 +168,9 @@ def _fit_population(
         spread = np.sqrt(np.nanmean((common - shift) ** 2))
         candidates.append(Scales(offset + gain * shift, gain * spread))
     rated = np.add.reduceat(1.0 * ~np.isnan(search.traces.values), search.traces.first)
-    searches = [PooledSearch(search.rescaled(*scales), pins, starts, seed) for scales in candidates]
+    searches = [
+        PooledSearch(search.rescaled(*scales), given, starts, seed) for scales in candidates
+    ]
     scores = [
         (pooled.found.log_likelihood - rated * np.log(scales.gain[search.rater])).sum()
         for pooled, scales in zip(searches, candidates, strict=True)
@@ -175,7 +182,7 @@ def _fit_population(
     population = Population(
         parameters=pooled.parameters,
         share=pooled.share,
-        pinned=~np.isnan(pins),
+        pinned=~np.isnan(given),
         step=search.step,
         offset=usual_offset,
         gain=usual_gain,
@@ -186,18 +193,18 @@ def _fit_population(
 
 
 def fit_newcomers(
-    sample: Sample, population: Population, known: Sample | None, seed: int
+    data: DimensionData, population: Population, known: DimensionData | None, seed: int
 ) -> Levels:
     """Levels for new raters. `known` holds other raters' traces on the common scale."""
-    raters = len(sample.raters)
-    sample = sample.rescaled(np.full(raters, population.offset), np.full(raters, population.gain))
-    cells = [cell_moments(part.at_step(population.step)) for part in (sample, known) if part]
-    offset, gain = link(pd.concat(cells), sample.raters, bool(population.pinned.any()))
+    raters = len(data.raters)
+    data = data.rescaled(np.full(raters, population.offset), np.full(raters, population.gain))
+    cells = [cell_moments(part.at_step(population.step)) for part in (data, known) if part]
+    offset, gain = link(pd.concat(cells), data.raters, bool(population.pinned.any()))
     # Newcomers who share recordings only with each other are still adrift as a group.
     if known is None or population.pinned.all():
         offset = np.full(raters, np.nan)
     levels = _fit_raters(
-        sample, population._replace(offset=0.0, gain=1.0), Scales(offset, gain), STARTS, seed
+        data, population._replace(offset=0.0, gain=1.0), Scales(offset, gain), STARTS, seed
     )
     return replace(
         levels,
@@ -207,22 +214,22 @@ def fit_newcomers(
     )
 
 
-def _pins(ratings: Ratings, dimension: str, states: int, sample: Sample) -> np.ndarray:
+def _given_levels(ratings: Ratings, dimension: str, states: int, data: DimensionData) -> np.ndarray:
     """Levels that are given rather than fitted, NaN for the rest."""
     low, high = ratings.comparable_scale(dimension)
     if ratings.keeps_categories(dimension, states):
         return low + np.arange(states)
-    pins = np.full(states, np.nan)
+    given = np.full(states, np.nan)
     if (rest := ratings.middle_level(dimension, states)) is not None:
-        pins[states // 2] = rest
-        return pins
-    values = sample.traces.values
+        given[states // 2] = rest
+        return given
+    values = data.traces.values
     # A thousand values nearly always show at once that there are enough distinct ones.
     if len(np.unique(values[:: len(values) // 1000 + 1])) <= states:
         distinct = cluster_means(np.sort(values[~np.isnan(values)]), states)
         if len(distinct) < states:
             return place_on_scale(distinct, states, low, high)
-    return pins
+    return given
 
 
 def _without_spikes(values: np.ndarray) -> np.ndarray:
@@ -236,17 +243,17 @@ def _without_spikes(values: np.ndarray) -> np.ndarray:
     return values.clip(2 * low - high, 2 * high - low) if high > low else values
 
 
-def _for_search(sample: Sample) -> Sample:
-    usual = np.median(np.bincount(sample.rater, sample.traces.length))
-    stride = min(usual // SEARCH_FRAMES, round(1 / sample.step))
-    return sample.at_step(stride * sample.step)
+def _for_search(data: DimensionData) -> DimensionData:
+    usual = np.median(np.bincount(data.rater, data.traces.length))
+    stride = min(usual // SEARCH_FRAMES, round(1 / data.step))
+    return data.at_step(stride * data.step)
 
 
 def _at_step(parameters: Parameters, old: float, new: float) -> Parameters:
     return parameters.restepped(new / old)
 
 
-def _place_unlinked(search: Sample, population: Population, pooled: Parameters) -> Scales:
+def _place_unlinked(search: DimensionData, population: Population, pooled: Parameters) -> Scales:
     """Offsets and gains with no shared recording to go by.
 
     Such a rater is taken to use the scale as a typical one does, unless standardising them
@@ -276,7 +283,7 @@ def _place_unlinked(search: Sample, population: Population, pooled: Parameters) 
     return Scales(np.where(own, mean, typical.offset), np.where(own, sd, typical.gain))
 
 
-def _anchor(search: Sample, population: Population, pooled: Parameters) -> Anchor:
+def _anchor(search: DimensionData, population: Population, pooled: Parameters) -> Anchor:
     """Hold a rater's level at the population's if their recordings rarely call for it.
 
     Otherwise EM would move the idle level into the data, and split a calm rater's one level.
@@ -298,11 +305,11 @@ def _anchor(search: Sample, population: Population, pooled: Parameters) -> Ancho
 
 
 def _fit_raters(
-    sample: Sample, population: Population, scales: Scales, starts: int, seed: int
+    data: DimensionData, population: Population, scales: Scales, starts: int, seed: int
 ) -> Levels:
     offset, gain = scales
-    search = _for_search(sample)
-    raters, states = len(sample.raters), len(population.share)
+    search = _for_search(data)
+    raters, states = len(data.raters), len(population.share)
     pooled = _at_step(population.parameters, population.step, search.step)
     linked = ~np.isnan(offset)
     if not linked.all():
@@ -311,7 +318,7 @@ def _fit_raters(
             np.where(linked, offset, guessed.offset),
             np.where(linked, gain, guessed.gain),
         )
-    sample, search = sample.rescaled(offset, gain), search.rescaled(offset, gain)
+    data, search = data.rescaled(offset, gain), search.rescaled(offset, gain)
     anchor = _anchor(search, population, pooled)
 
     # Every rater gets the same starts, so that the order of raters cannot matter. Levels
@@ -335,27 +342,27 @@ def _fit_raters(
         sd[best, each, 0], LEAST_RIVAL_DISTANCE
     )
     rival_scores = np.where(elsewhere, scores, -np.inf)
-    rival = np.where(elsewhere.any(0), rival_scores.argmax(0), best)
+    runner_up = np.where(elsewhere.any(0), rival_scores.argmax(0), best)
 
-    stride = search.step / sample.step
+    stride = search.step / data.step
     anchor = anchor._replace(
-        parameters=_at_step(anchor.parameters, search.step, sample.step),
+        parameters=_at_step(anchor.parameters, search.step, data.step),
         frames=(anchor.frames - LEAST_ANCHOR) * stride + LEAST_ANCHOR,
     )
-    start = _at_step(found.parameters.take(best * raters + each), search.step, sample.step)
-    final = fit_tied(sample.traces, sample.rater, start, anchor, FINAL_TOLERANCE)
+    start = _at_step(found.parameters.take(best * raters + each), search.step, data.step)
+    final = fit_tied(data.traces, data.rater, start, anchor, FINAL_TOLERANCE)
     return Levels(
-        sample=sample,
+        data=data,
         population=population,
         offset=offset,
         gain=gain,
         linked=linked,
         parameters=final.parameters,
-        rival=found.parameters.take(rival * raters + each),
+        runner_up=found.parameters.take(runner_up * raters + each),
         rival_margin=scores[best, each] - rival_scores.max(0),
         anchor=anchor,
         log_likelihood=final.totals.log_likelihood,
         iterations=final.iterations,
         converged=final.converged,
-        memory=autocorrelation_time(sample.traces, sample.rater, final.parameters),
+        memory=autocorrelation_time(data.traces, data.rater, final.parameters),
     )

@@ -8,7 +8,7 @@ each rater. One who heard only calm recordings stays low on the common scale.
 import numpy as np
 import pandas as pd
 
-from bayesord.em.sample import Sample
+from bayesord.em.data import DimensionData
 
 CELL_SECONDS = 30.0  # Long beside raters' differences in lag, and short beside a recording.
 LEAST_VARIANCE = 1e-6  # Of a dimension whose variance is 1. A rater with less shows no gain.
@@ -16,18 +16,18 @@ TOLERANCE = 1e-4  # SDs. Offsets and gains that change less move no label.
 ROUNDS = 300  # A bound on the time; raters joined only through long chains need the most.
 
 
-def cell_moments(sample: Sample) -> pd.DataFrame:
+def cell_moments(data: DimensionData) -> pd.DataFrame:
     """Each rater's count, sum and squares in each half minute of each recording."""
-    values = sample.traces.values
-    trace = sample.for_frames(np.arange(len(sample.rater)))
-    cell = np.floor(sample.times() / CELL_SECONDS + 1e-9)
+    values = data.traces.values
+    trace = data.for_frames(np.arange(len(data.rater)))
+    cell = np.floor(data.times() / CELL_SECONDS + 1e-9)
     opens = np.flatnonzero(np.diff(trace, prepend=-1) | (np.diff(cell, prepend=0) != 0))
     rated = ~np.isnan(values)
     values = np.where(rated, values, 0)
     table = pd.DataFrame(
         {
-            "rater": np.array(sample.raters, object)[sample.rater[trace[opens]]],
-            "recording": sample.recording[trace[opens]],
+            "rater": np.array(data.raters, object)[data.rater[trace[opens]]],
+            "recording": data.recording[trace[opens]],
             "cell": cell[opens],
             "count": np.add.reduceat(rated * 1.0, opens),
             "sum": np.add.reduceat(values, opens),

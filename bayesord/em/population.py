@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesord.em import spare
 from bayesord.em.clusters import cluster_means
-from bayesord.em.sample import Sample
+from bayesord.em.data import DimensionData
 from bayesord.em.tied import PINNED_GAP, SEARCH_TOLERANCE, Anchor, earliest_best, fit_tied
 from bayesord.hmm import Parameters, Traces, expectations
 from bayesord.hmm.chains import normalised, sticky
@@ -44,17 +44,17 @@ class Pooled(NamedTuple):
 class PooledSearch:
     """The likeliest HMM for a random part of all traces, from several starts.
 
-    `pins` holds the levels that are given, and NaN for the rest.
+    `given` holds the levels that are given, and NaN for the rest.
     """
 
-    def __init__(self, sample: Sample, pins: np.ndarray, starts: int, seed: int) -> None:
-        rng, pinned = np.random.default_rng(seed), ~np.isnan(pins)
+    def __init__(self, data: DimensionData, given: np.ndarray, starts: int, seed: int) -> None:
+        rng, pinned = np.random.default_rng(seed), ~np.isnan(given)
         limit = np.inf if pinned.all() else FARTHEST
-        clipped = sample.traces._replace(values=sample.traces.values.clip(-limit, limit))
-        self.sample, self.pieces = sample, _some_pieces(clipped, rng)
+        clipped = data.traces._replace(values=data.traces.values.clip(-limit, limit))
+        self.data, self.pieces = data, _some_pieces(clipped, rng)
         self.ordered = np.sort(clipped.values[~np.isnan(clipped.values)])
-        means, states = _starting_means(self.ordered, pins, starts, rng), len(pins)
-        leave = np.clip(sample.step / FIRST_STAY, *FIRST_LEAVE)
+        means, states = _starting_means(self.ordered, given, starts, rng), len(given)
+        leave = np.clip(data.step / FIRST_STAY, *FIRST_LEAVE)
         flat = np.full((1, states), 1 / states)
         guess = Parameters(means[:1], flat, sticky(states, leave)[None], flat)
         self.best = self._fit(guess.take(np.zeros(len(means), int))._replace(mean=means), pinned)
@@ -75,7 +75,7 @@ class PooledSearch:
         )
 
     def _on_all_traces(self, model: Parameters) -> Pooled:
-        traces = self.sample.traces
+        traces = self.data.traces
         found = expectations(traces, model.take(np.zeros(len(traces.first), int)))
         opening = normalised(found.opening.sum(0) + 1)[None]
         share = normalised(found.visits.sum(0))
@@ -101,10 +101,10 @@ def _some_pieces(traces: Traces, rng: np.random.Generator) -> Traces:
 
 
 def _starting_means(
-    ordered: np.ndarray, pins: np.ndarray, starts: int, rng: np.random.Generator
+    ordered: np.ndarray, given: np.ndarray, starts: int, rng: np.random.Generator
 ) -> np.ndarray:
     """A row for each start: k-means, equal shares, equal widths, and then random levels."""
-    states, pinned = len(pins), ~np.isnan(pins)
+    states, pinned = len(given), ~np.isnan(given)
     low, high = np.quantile(ordered, [TAIL, 1 - TAIL])
     middles = (np.arange(states) + 0.5) / states
     clusters = cluster_means(ordered, states)
@@ -117,4 +117,4 @@ def _starting_means(
         return means
     side = np.arange(states) - pinned.argmax()
     outward = np.maximum(means * np.sign(side), abs(side) * PINNED_GAP)
-    return np.where(pinned, pins, np.sign(side) * outward)
+    return np.where(pinned, given, np.sign(side) * outward)

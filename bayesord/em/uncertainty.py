@@ -49,14 +49,14 @@ class _Pieces(NamedTuple):
 
 
 def _pieces(levels: Levels) -> _Pieces:
-    sample = levels.sample
-    sources = pd.Series(sample.source).groupby(sample.rater).nunique().to_numpy()
-    frames = np.bincount(sample.rater, sample.traces.length).astype(int)
+    data = levels.data
+    sources = pd.Series(data.source).groupby(data.rater).nunique().to_numpy()
+    frames = np.bincount(data.rater, data.traces.length).astype(int)
     size = np.where(sources >= FEWEST_SOURCES, frames, -(-frames // STRETCHES))
-    pieces, trace = sample.traces.in_pieces(size[sample.rater])
-    rater, source = sample.rater[trace], pd.factorize(sample.source, sort=True)[0][trace]
-    middle = sample.times()[pieces.first + pieces.length // 2]
-    stretch = np.where(sources[rater] >= FEWEST_SOURCES, 0, middle // (size[rater] * sample.step))
+    pieces, trace = data.traces.in_pieces(size[data.rater])
+    rater, source = data.rater[trace], pd.factorize(data.source, sort=True)[0][trace]
+    middle = data.times()[pieces.first + pieces.length // 2]
+    stretch = np.where(sources[rater] >= FEWEST_SOURCES, 0, middle // (size[rater] * data.step))
     unit = pd.Series(stretch).groupby([source, stretch], sort=True).ngroup().to_numpy()
     return _Pieces(pieces, rater, unit, source)
 
@@ -67,7 +67,7 @@ def _starts(levels: Levels) -> list[Parameters]:
     states = best.mean.shape[1]
     usual, wide = anchor.parameters.mean, np.maximum(best.sd, 1 / states)
     shifted = (usual + shift / states * ~anchor.pinned for shift in (-2, 2))
-    other = levels.rival._replace(transition=best.transition)
+    other = levels.runner_up._replace(transition=best.transition)
     return [best, other, *(best._replace(mean=mean, sd=wide) for mean in shifted)]
 
 

@@ -59,9 +59,9 @@ def valleys(labelling: Labelling, estimates: Estimates, dimension: str) -> list[
             np.count_nonzero(abs(values - place) <= reach)
             for place in (low, (low + high) / 2, high)
         )
-        rarer = min(at_low, at_high)
+        rarer = int(min(at_low, at_high))
         clear = rarer - midway > CLEAR_SDS * np.sqrt((rarer + midway) * alike)
-        found.append(Valley(names[lower], names[upper], midway / max(rarer, 1), bool(clear)))
+        found.append(Valley(names[lower], names[upper], int(midway) / max(rarer, 1), bool(clear)))
     return found
 
 

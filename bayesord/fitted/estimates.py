@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesord import dims
+from bayesord.em.autocorrelation import autocorrelation_time
 from bayesord.em.baum_welch import why_stopped
 from bayesord.em.levels import Levels
-from bayesord.em.memory import autocorrelation_time
 from bayesord.em.population import Population
 from bayesord.hmm import Parameters, Traces
 from bayesord.ratings import KEYS, Ratings
@@ -114,11 +114,11 @@ def for_frames(parameters: Parameters, step: float, ratings: Ratings) -> Paramet
 
 
 def _status(levels: Levels) -> np.ndarray:
-    sample = levels.sample
-    values, first, _ = sample.traces
-    lowest, highest = np.full((2, len(sample.raters)), np.nan)
-    np.fmin.at(lowest, sample.rater, np.fmin.reduceat(values, first))
-    np.fmax.at(highest, sample.rater, np.fmax.reduceat(values, first))
+    data = levels.data
+    values, first, _ = data.traces
+    lowest, highest = np.full((2, len(data.raters)), np.nan)
+    np.fmin.at(lowest, data.rater, np.fmin.reduceat(values, first))
+    np.fmax.at(highest, data.rater, np.fmax.reduceat(values, first))
     unlinked, held = ~levels.linked & (len(lowest) > 1), (levels.anchor.frames > 1).any(1)
     reasons = {
         "levels are the distinct values": np.full(len(lowest), levels.population.pinned.all()),
@@ -130,19 +130,19 @@ def _status(levels: Levels) -> np.ndarray:
 
 
 def _of_dimension(dimension: str, levels: Levels) -> Estimates:
-    sample = levels.sample
-    rated = np.add.reduceat(1.0 * ~np.isnan(sample.traces.values), sample.traces.first)
+    data = levels.data
+    rated = np.add.reduceat(1.0 * ~np.isnan(data.traces.values), data.traces.first)
     # The density of a rating is that of the common scale divided by the gain.
-    jacobian = np.bincount(sample.rater, rated) * np.log(levels.gain)
+    jacobian = np.bincount(data.rater, rated) * np.log(levels.gain)
     return Estimates(
-        keys=pd.DataFrame({dims.RATER: sample.raters, dims.DIMENSION: dimension}),
+        keys=pd.DataFrame({dims.RATER: data.raters, dims.DIMENSION: dimension}),
         parameters=levels.in_own_units(),
-        step=sample.step,
+        step=data.step,
         status=_status(levels),
         stopped=why_stopped(levels.converged),
         iterations=levels.iterations,
         log_likelihood=levels.log_likelihood - jacobian,
-        memory=_in_seconds(levels.memory, sample.step),
+        memory=_in_seconds(levels.memory, data.step),
         offset=levels.offset,
         gain=levels.gain,
         rival_margin=levels.rival_margin,

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayesord import dims
+from bayesord.em.data import DimensionData
 from bayesord.em.levels import LEVEL_SPREAD, Levels, fit_newcomers
-from bayesord.em.sample import Sample
 from bayesord.em.uncertainty import resample
 from bayesord.fitted.estimates import Estimates, Populations, of_raters
 from bayesord.hmm import expectations
@@ -32,15 +32,15 @@ def fit(
     new, fits = ratings.take(rows), {}
     sources = [ratings] if earlier is None else [ratings, earlier]
     for dimension in new.dimensions:
-        sample = Sample.of(new, dimension).at_step(estimates.step)
-        known = _known_traces(estimates, sources, dimension, set(sample.recording))
-        fits[dimension] = fit_newcomers(sample, populations[dimension], known, seed)
+        data = DimensionData.of(new, dimension).at_step(estimates.step)
+        known = _known_traces(estimates, sources, dimension, set(data.recording))
+        fits[dimension] = fit_newcomers(data, populations[dimension], known, seed)
     return fits
 
 
 def _known_traces(
     estimates: Estimates, sources: list[Ratings], dimension: str, recordings: set[str]
-) -> Sample | None:
+) -> DimensionData | None:
     """Known raters' traces of these recordings on the common scale, from the first source
     that has any."""
     for source in sources:
@@ -48,9 +48,9 @@ def _known_traces(
         wanted = (traces[dims.DIMENSION] == dimension) & traces[dims.RECORDING].isin(recordings)
         if len(chosen := np.flatnonzero(wanted & (estimates.rows_of(source) >= 0))):
             known = source.take(chosen)
-            sample = Sample.of(known, dimension)
-            rows = estimates.rows_of(known)[np.unique(sample.rater, return_index=True)[1]]
-            return sample.rescaled(estimates.offset[rows], estimates.gain[rows])
+            data = DimensionData.of(known, dimension)
+            rows = estimates.rows_of(known)[np.unique(data.rater, return_index=True)[1]]
+            return data.rescaled(estimates.offset[rows], estimates.gain[rows])
     return None
 
 
@@ -60,7 +60,7 @@ def added(estimates: Estimates, fits: dict[str, Levels]) -> Estimates:
         return estimates
     new = of_raters(fits)
     parameters = new.parameters
-    if next(iter(fits.values())).sample.spans is None:
+    if next(iter(fits.values())).data.spans is None:
         parameters = parameters.restepped(estimates.step / new.step)
     return estimates.joined(replace(new, parameters=parameters, status="new rater: " + new.status))
 
@@ -71,12 +71,12 @@ def with_draws(
     """The posterior with draws for new raters: the population's, updated by their own data."""
     if not fits:
         return posterior
-    new = (rater for levels in fits.values() for rater in levels.sample.raters)
+    new = (rater for levels in fits.values() for rater in levels.data.raters)
     raters = dict.fromkeys([*posterior[dims.RATER].to_numpy().tolist(), *new])
     posterior = posterior.reindex({dims.RATER: list(raters)}).copy(deep=True)
     for dimension, levels in fits.items():
         rng, population = np.random.default_rng(seed), posterior.sel({dims.DIMENSION: dimension})
-        at = {dims.DIMENSION: dimension, dims.RATER: levels.sample.raters}
+        at = {dims.DIMENSION: dimension, dims.RATER: levels.data.raters}
         mean, sd = _level_draws(population, levels, rng, seed)
         posterior["level_mean"].loc[at] = levels.offset[:, None] + levels.gain[:, None] * mean
         posterior["level_sd"].loc[at] = levels.gain[:, None] * sd
@@ -109,10 +109,10 @@ def _transition_draws(
     The prior has the population's odds as its mean and shape a = 1 / rater_scale**2, so the
     odds are drawn from Gamma(shape a + moves, rate a / usual odds + stays).
     """
-    sample, estimate = levels.sample, levels.parameters
+    data, estimate = levels.data, levels.parameters
     moves = np.zeros(estimate.transition.shape)
-    np.add.at(moves, sample.rater, expectations(sample.traces, estimate.take(sample.rater)).moves)
-    in_model_steps = sample.step / step if sample.spans is None else 1
+    np.add.at(moves, data.rater, expectations(data.traces, estimate.take(data.rater)).moves)
+    in_model_steps = data.step / step if data.spans is None else 1
     stays = np.einsum("rii->ri", moves)[..., None] * in_model_steps
     typical = population["population_transition"].to_numpy()[:, :, None]
     usual = typical / np.einsum("...ii->...i", typical)[..., None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesord.em.sample import Sample
+from bayesord.em.data import DimensionData
 from bayesord.fitted.checks import Check
 from bayesord.fitted.labelling import Names
 from bayesord.ratings import Ratings
@@ -27,13 +27,13 @@ class PathPair(NamedTuple):
 
 def at_step(ratings: Ratings, step: float) -> Ratings:
     """The frames that a model with this step sees, in the units that it sees them in."""
-    samples = [Sample.of(ratings, name).at_step(step) for name in ratings.dimensions]
-    lengths = np.concatenate([sample.traces.length for sample in samples])
+    each = [DimensionData.of(ratings, name).at_step(step) for name in ratings.dimensions]
+    lengths = np.concatenate([data.traces.length for data in each])
     seen = replace(
         ratings,
         traces=ratings.traces.assign(length=lengths),
-        values=np.concatenate([sample.traces.values for sample in samples]),
-        step=samples[0].step,
+        values=np.concatenate([data.traces.values for data in each]),
+        step=each[0].step,
         scales={name: ratings.comparable_scale(name) for name in ratings.dimensions},
         relative=False,
     )

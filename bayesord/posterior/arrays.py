@@ -35,7 +35,7 @@ class ModelArrays:
 
     @classmethod
     def of(cls, ratings: Ratings, groups: dict[str, str], em: dict[str, Levels]) -> Self:
-        seen = predictive.at_step(ratings, next(iter(em.values())).sample.step)
+        seen = predictive.at_step(ratings, next(iter(em.values())).data.step)
         if len(seen.length) * seen.length.max() > MOST_CELLS:
             raise InputError(
                 f"{len(seen.length):,} traces of up to {seen.length.max():,} steps are past the "

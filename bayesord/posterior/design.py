@@ -45,7 +45,7 @@ class Design:
         groups = arrays.members[dims.GROUP][arrays.order] if arrays.groups else None
         transitions = TransitionDesign.of(arrays, DesignMatrix.of(asked, steps, groups), priors)
         levels = LevelDesign.of(arrays, adjust, seed)
-        values = np.concatenate([fit.sample.traces.values for fit in arrays.em.values()])
+        values = np.concatenate([fit.data.traces.values for fit in arrays.em.values()])
         observations = Observations(
             values=np.nan_to_num(arrays.padded(values)),
             rated=arrays.rated,

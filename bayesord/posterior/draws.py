@@ -63,7 +63,8 @@ def _hierarchical(
     stats = samples.sample_stats
     # Our own sampler, which alone gives `effects`, has moved its draws already.
     if samples.effects is None and (shifts := shifts_of(model, model.solutions)):
-        solution = deal_solutions(*(posterior.sizes[axis] for axis in dims.SAMPLE), options.seed)
+        chains, length = (posterior.sizes[axis] for axis in dims.SAMPLE)
+        solution = deal_solutions(chains, length, options.seed)
         stats = stats.assign({dims.SOLUTION: (dims.SAMPLE, solution)})
         posterior = posterior.assign(
             {name: posterior[name] + shift[solution] for name, shift in shifts.items()}

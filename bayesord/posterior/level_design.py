@@ -104,7 +104,7 @@ def _by_rater(arrays: ModelArrays, own: list[np.ndarray], typical: list[Any]) ->
     table = np.empty((len(own), len(raters), *own[0].shape[1:]))
     for row, fit, values, usual in zip(table, arrays.em.values(), own, typical, strict=True):
         row[:] = usual
-        row[raters.get_indexer(fit.sample.raters)] = values
+        row[raters.get_indexer(fit.data.raters)] = values
     return table
 
 

@@ -80,7 +80,7 @@ def _counts(arrays: ModelArrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each move's usual odds; and (traces, move) the moves made, and the stays in their state."""
     counts = np.concatenate(
         [
-            expectations(fit.sample.traces, fit.parameters.take(fit.sample.rater)).moves
+            expectations(fit.data.traces, fit.parameters.take(fit.data.rater)).moves
             for fit in arrays.em.values()
         ]
     )[arrays.order]

@@ -10,7 +10,7 @@ from bayesord.ratings import Ratings
 
 
 @dataclass(frozen=True)
-class Sample:
+class DimensionData:
     traces: Traces  # packed end to end
     rater: np.ndarray  # for each trace, a position in `raters`
     raters: list[str]
@@ -21,7 +21,7 @@ class Sample:
     spans: np.ndarray | None
 
     @classmethod
-    def of(cls, ratings: Ratings, dimension: str) -> "Sample":
+    def of(cls, ratings: Ratings, dimension: str) -> "DimensionData":
         rows, frames = ratings.dimension_rows(dimension)
         present, rater = np.unique(ratings.codes("rater")[rows], return_inverse=True)
         table, names = ratings.traces.iloc[rows], ratings.raters
@@ -45,14 +45,14 @@ class Sample:
         elapsed = np.arange(len(self.traces.values)) - self.for_frames(self.traces.first)
         return self.for_frames(self.start) + elapsed * self.step
 
-    def with_values(self, values: np.ndarray) -> "Sample":
+    def with_values(self, values: np.ndarray) -> "DimensionData":
         return replace(self, traces=self.traces._replace(values=values))
 
-    def rescaled(self, offset: np.ndarray, gain: np.ndarray) -> "Sample":
+    def rescaled(self, offset: np.ndarray, gain: np.ndarray) -> "DimensionData":
         """(value - offset) / gain, with one of each for each rater."""
         return replace(self, traces=self.traces.rescaled(offset[self.rater], gain[self.rater]))
 
-    def at_step(self, step: float) -> "Sample":
+    def at_step(self, step: float) -> "DimensionData":
         """The first rated frame of each step.
 
         Means would invent a middle value at each jump from low to high, whereas a Markov
