@@ -10,18 +10,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import compute
-from pyarrow import csv as arrow_csv
 
 from bayesord.errors import InputError
-from bayesord.io.cells import NUMBER
+from bayesord.io.csv_text import csv_bytes
 from bayesord.io.kinds import UNKNOWN, kind_of
 from bayesord.threads import in_threads, interruptible
 
 if TYPE_CHECKING:
     import xarray as xr
 
-PROBABILITY_DIGITS = 6  # All that float32 holds of a probability near 1.
 ROWS_AT_ONCE = 250_000  # Some 20 MB of text for each thread.
 
 
@@ -123,31 +120,6 @@ def write_netcdf(tree: "xr.DataTree", path: Path) -> None:
     # is released at once, and Path.write_bytes, which keeps another, is not used.
     with tree.to_netcdf(engine="h5netcdf") as content, path.open("wb") as file:
         file.write(content)
-
-
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    risky = cell.lstrip().startswith(("=", "+", "-", "@")) and not NUMBER.fullmatch(cell)
-    return f"'{cell}" if risky else cell
-
-
-def csv_bytes(frame: pd.DataFrame, header: bool) -> pa.Buffer:
-    columns = {}
-    for name, column in frame.items():
-        cells = pa.array(column, from_pandas=True)
-        if column.dtype.kind == "O":
-            cells = compute.dictionary_encode(cells) if column.dtype != "category" else cells
-            cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-            texts = [as_text(str(text)) for text in cells.dictionary.to_pylist()]
-            cells = pa.array(texts, pa.string()).take(cells.indices)
-        elif column.dtype == "float32":
-            cells = pa.array(column.to_numpy(float).round(PROBABILITY_DIGITS), from_pandas=True)
-        columns[as_text(str(name))] = cells
-    sink = pa.BufferOutputStream()
-    arrow_csv.write_csv(
-        pa.table(columns), sink, arrow_csv.WriteOptions(include_header=header, batch_size=8192)
-    )
-    return sink.getvalue()
 
 
 def write_pieces[T](make: Callable[[T], pd.DataFrame], pieces: Sequence[T], path: Path) -> None:

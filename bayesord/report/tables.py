@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
-from bayesord.io.writing import csv_bytes
+from bayesord.io.csv_text import csv_bytes
 from bayesord.measures.evaluation import Evaluation
 from bayesord.report.evidenced import Evidenced
 from bayesord.results import summary

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.consensus.learning import material_of
-from bayesord.io.writing import as_text
+from bayesord.io.csv_text import as_text
 from bayesord.ragged import positions
 from bayesord.report.captions import fused_label, scale_words
 from bayesord.report.evidenced import Evidenced
