@@ -24,17 +24,12 @@ class EMModel(RaterModel):
         return own.mean - own.sd, own.mean + own.sd
 
     def methods(self, labelling: Labelling) -> list[str]:
-        scaling = (
-            "Raters were put on a common scale, each by an offset and a gain that matched their "
-            "mean and spread to all raters' on the same material, unless the raw scale fitted "
-            "better. A model of all raters gave the starting values, and any level that a rater's "
-            "recordings hardly reached."
-        )
         return [
-            *[scaling] * (self.estimates.keys["rater"].nunique() > 1),
+            *self.how_scaled(),
             "Each rater had one Gaussian hidden Markov model over all their recordings, with "
             f"ordered means and one SD, fitted by EM from the best of {self.starts} starts "
-            f"(seed {self.seed}).",
+            f"(seed {self.seed}). A model of all raters gave the starts, and any level that a "
+            "rater's recordings hardly reached.",
             *super().methods(labelling),
         ]
 

@@ -142,6 +142,7 @@ class HierarchicalPosterior(SampledModel, RaterModel):
     def methods(self, labelling: Labelling) -> list[str]:
         step = self.step_in_words(labelling)
         text = [
+            *([] if self.scaling else self.how_scaled()),
             f"A hierarchical Gaussian hidden Markov model with a step of {step} gave each rater "
             f"ordered means and {'one SD' if self.sd == 'shared' else 'an SD for each state'}.",
             *(self.study.methods() if self.study else [FORMAT_1_EFFECTS]),

@@ -73,6 +73,15 @@ class RaterModel(FittedModel):
         if labelling is not None:
             yield distinct_levels(labelling, self.estimates)
 
+    def how_scaled(self) -> list[str]:
+        if self.estimates.keys[dims.RATER].nunique() == 1:
+            return []
+        return [
+            "Raters were put on a common scale, each by an offset and a gain that matched their "
+            "mean and spread to all raters' on the same material, unless the raw scale fitted "
+            "better."
+        ]
+
     def methods(self, labelling: Labelling) -> list[str]:
         text = []
         if (self.estimates.memory > 0).any():
