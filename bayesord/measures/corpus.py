@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bayesord.measures import agreement
 from bayesord.measures.agreement import Statistic
@@ -99,10 +100,12 @@ def agreement_statistics(source: Ratings | Fit) -> pd.DataFrame:
         categories = ratings.categories.get(dimension)
         points = low + np.arange(len(categories)) if categories else None
         centre = (low + high) / 2
-        found = {"ratings": _statistics(ratings, dimension, ratings.comparable, centre, points)}
-        if isinstance(source, Fit):
-            states = np.arange(source.states)
-            found["labels"] = _statistics(ratings, dimension, source.state, 0, states)
+        # On products this small, BLAS's threads spend far longer waiting than working.
+        with threadpool_limits(1, "blas"):
+            found = {"ratings": _statistics(ratings, dimension, ratings.comparable, centre, points)}
+            if isinstance(source, Fit):
+                states = np.arange(source.states)
+                found["labels"] = _statistics(ratings, dimension, source.state, 0, states)
         rows += [
             (dimension, of, name, float(v), v.reason)
             for of, values in found.items()
