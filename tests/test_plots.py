@@ -47,6 +47,7 @@ def test_the_consensus_is_drawn_as_its_table_has_it(odd):
 def test_the_summary_leads_with_the_consensus(odd):
     first, _, labels, *_ = repr(odd).splitlines()
     shares = odd.consensus().query("dimension == 'arousal'")["label"].value_counts(normalize=True)
+    assert "FAILED distinct_levels" not in repr(odd)
     assert first == "Consensus of 3 raters on 6 recordings"
     assert all(f"{label} {share:.0%} (near" in labels for label, share in shares.items())
 

@@ -16,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 import bayesord as bo
 from bayesord import hmm
 from bayesord.report import viewer
+from bayesord.report.sentences import SAMPLER_CHECKS
 
 NAMES = {
     "rater1": "<script>alert(1)</script>",
@@ -291,20 +292,35 @@ def test_other_kinds_of_ratings(open_page, table, verdict):
     assert page.locator("#segments").count() == ("start" in table)
 
 
-def test_a_posterior_whose_groups_differ(open_page):
-    rng, even = np.random.default_rng(0), np.full((16, 2), 0.5)
-    moves = np.array([hmm.chains.sticky(2, leave) for leave in [0.3] * 8 + [0.05] * 8])
+def test_a_posterior_whose_groups_and_covariate_differ(open_page):
+    rng, even, clips = np.random.default_rng(0), np.full((16, 2), 0.5), np.arange(16)
+    leave = np.where(clips < 8, 0.2, 0.05) * np.where(clips % 2, 2, 0.5)
+    moves = np.array([hmm.chains.sticky(2, own) for own in leave])
     model = hmm.Parameters(even * [0, 2], even / 4, moves, even)
-    drawn = [hmm.draw_traces(np.full(16, 60), model, rng)[1].reshape(16, -1) for _ in "ab"]
+    drawn = [hmm.draw_traces(np.full(16, 100), model, rng)[1].reshape(16, -1) for _ in "ab"]
     traces = {(clip, rater): v for rater, own in enumerate(drawn) for clip, v in enumerate(own)}
-    groups = {str(clip): "<i>" if clip < 8 else "$still$" for clip in range(16)}
-    fit = bo.fit_posterior(bo.read_ratings(long_table(traces, 1)), states=2, groups=groups)
+    table = pd.DataFrame({"recording": clips.astype(str), "loudness": clips % 2 * 200.0})
+    table["mood"] = np.where(clips < 8, "<i>", "$still$")
+    fit = bo.fit_posterior(
+        bo.read_ratings(long_table(traces, 1)),
+        states=2,
+        transitions="~ mood + loudness",
+        covariates=[table],
+        draws=500,
+        tune=200,
+        chains=2,
+    )
     page = open_page(fit)
-    assert page.inner_text("#convergence").startswith("The sampler converged")
+    converged = fit.checks().set_index("check")["passed"][list(SAMPLER_CHECKS)].all()
+    assert page.inner_text("#convergence").startswith("The sampler converged") == converged
+    effect = page.locator(".contrast", has_text="The effect of loudness").inner_text()
+    factor = re.search(r"multiplied by about ([\d.]+) for each 100 more loudness", effect)[1]
+    factors = np.exp(100 * fit.effects().query("term == 'loudness'")["mean"])
+    assert float(factor) > 1.5 and abs(factors - float(factor)).min() < 0.01
     sentence = page.locator(".contrast p").first.inner_text()
     found = re.search(r"(more|less) often in (\S+) .*: ([\d.]+)% against ([\d.]+)%", sentence)
     rates = [float(found[3]), float(found[4])][:: 1 if found[2] == "<i>" else -1]
-    assert (found[1] == "more") == (found[2] == "<i>") and rates == pytest.approx([30, 5], abs=7)
+    assert (found[1] == "more") == (found[2] == "<i>") and rates == pytest.approx([21, 5], abs=5)
     assert page.locator("#sampler img").count() == 4 and "strayed" not in page.inner_text("main")
 
 

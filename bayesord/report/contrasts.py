@@ -151,10 +151,11 @@ def _effect(
     }
     each = "".join(f" for each {unit:g} more {name}" for name, unit in units.items())
     columns, alone = ["mean", *ENDS], len(term) == 1
+    # The model multiplies odds, which for a rare move is to multiply its rate.
     factors = moves.assign(**np.exp(moves[columns] * math.prod(units.values())))
     findings = [
         f"The rate at which {move['dimension']} moves from {move['move']} is multiplied by "
-        f"{'' if alone else 'a further '}{factors.loc[move.name, 'mean']:.3g}{each}"
+        f"about {factors.loc[move.name, 'mean']:.3g}{each}"
         + ("" if alone else f" in {move['term']}")
         + f" ({_sureness(move['sure'])} sure)."
         + (_along(fit, coding.codes[term[0]].covariate, move) if alone else "")

@@ -81,11 +81,14 @@ def _labelled(fit: Labelled) -> list[str]:
 
 
 def describe(fit: Labelled, checks: pd.DataFrame) -> str:
-    failed = [c for c in checks.itertuples() if not c.passed]
+    findings = [c for c in checks.itertuples() if c.finding]
+    failed = [c for c in checks.itertuples() if not (c.passed or c.finding)]
+    count = len(checks) - len(findings)
     details = [
         *(_labelled(fit) if fit.has_ratings else _without_ratings(fit)),
         *fit.model.summary_lines(),
-        f"{len(checks) - len(failed)} of {len(checks)} checks passed",
+        *(check.message + f" {check.advice}" * (not check.passed) for check in findings),
+        f"{count - len(failed)} of {count} checks passed",
         *(f"FAILED {check.check}: {check.message} {check.advice}" for check in failed),
     ]
     lines = _consensus(fit) if fit.has_ratings else []

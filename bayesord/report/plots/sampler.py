@@ -95,9 +95,11 @@ def rank(fit: Fit) -> Figure:
 
 @styled
 def energy(fit: Fit) -> Figure:
-    if "energy" not in as_sampled(fit.model, "The energy plot").sample_stats:
+    if "energy" not in (stats := as_sampled(fit.model, "The energy plot").sample_stats):
         raise InputError("The energy plot needs a sampler that records its energy, as NUTS does.")
-    return _drawn("plot_energy", fit.tree, 2.8, color=colours(2))
+    return _drawn(
+        "plot_energy", xr.DataTree.from_dict({"sample_stats": stats}), 2.8, color=colours(2)
+    )
 
 
 @styled

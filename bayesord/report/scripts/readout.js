@@ -19,7 +19,7 @@ function facts(series, point) {
   };
   if (!series.sd) return found;
   const error = ` (SD ${Number(series.sd(point).toPrecision(2))})`;
-  return { ...found, value: found.value + error, raters: `${series.raters(point)}: ${listed("shares")}` };
+  return { ...found, value: found.value + error, raters: `${listed("shares")} (of ${series.raters(point)})` };
 }
 
 export function hideReadout() {

@@ -92,7 +92,7 @@ export function drawOverlay(view, width) {
   const { traces, consensus, dimension } = view.panel, y = overlayScale(view.panel);
   const cells = cellsOf(consensus, view, width), grain = Math.ceil((traces.length * width) / MOST_CORNERS);
   const path = (trace, size) => line(cellsOf(trace, view, width, size), (point) => y(trace.beside(trace.value(point))));
-  const opacity = clamp(1.6 / Math.sqrt(traces.length), 0.06, 0.6);
+  const opacity = clamp(3 / Math.sqrt(traces.length), 0.06, 1);
   const picked = traces.filter(({ name }) => view.picked.has(name)).map((trace, at) => [trace, PICKED[at % PICKED.length]]);
   const bandSides = ({ points }) => {
     const edge = (sign) => (point) => y(consensus.value(point) + sign * data.band * consensus.sd(point));
@@ -115,7 +115,7 @@ export function drawOverlay(view, width) {
     valueAxis(dimension, y, 30),
     svg(
       "svg", { y: TOP, width, height: OVERLAY_HEIGHT, viewBox: `0 ${TOP} ${width} ${OVERLAY_HEIGHT}` }, // Clips the lines.
-      traces.map((trace) => stroked(path(trace, grain), ASIDE, 0.8, { opacity })),
+      svg("g", { opacity: 0.55 }, traces.map((trace) => stroked(path(trace, grain), ASIDE, 0.9, { "stroke-opacity": opacity }))),
       filled(area(cells, bandSides), BAND, { class: "band", opacity: 0.85 }),
       levelLines(consensus, y, width),
       stroked(line(cells, (point) => y(consensus.value(point))), INK, 1.6, { class: "fused" }),
@@ -135,7 +135,7 @@ export function drawTrace(view, trace, width, height = 64) {
     stroked(box(LEFT, 4, width - RIGHT, y.first), RULE),
     strip(trace, cells, 4, height, labelled(trace), { opacity: 0.28 }),
     valueAxis(trace.dimension, y, 16),
-    levelLines(trace, y, width),
+    cells.length ? levelLines(trace, y, width) : text("no ratings here", (LEFT + width) / 2, 4 + height / 2, "middle"),
     stroked(line(cells, (point) => y(trace.value(point))), INK, 1.3),
     strip(trace, cells, y.first + 2, 9, percents(trace, "chances"), { class: "chance" }),
     timeAxis(view, width, y.first + 12),
