@@ -57,7 +57,7 @@ def _square(off_diagonal: Any, diagonal: Any, states: int) -> Any:
 def matrices(logits: Any, states: int) -> Any:
     """Transition matrices from the log odds of each move against staying, on the last axis."""
     odds, others = pt.exp(logits), states - 1
-    stay = 1 / sum((odds[..., at::others] for at in range(others)), 1)
+    stay: Any = 1 / sum((odds[..., at::others] for at in range(others)), 1)
     return _square(odds * stay[..., np.arange(states).repeat(others)], stay, states)
 
 

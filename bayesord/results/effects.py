@@ -127,7 +127,8 @@ def along(
     require_choice("covariate", covariate, coding.covariates)
     code = coding.covariates[covariate]
     if values is None:
-        values = np.linspace(*code.ends[:2], num=POINTS).tolist() if code.ends else code.levels
+        ends = code.ends
+        values = np.linspace(ends[0], ends[1], POINTS).tolist() if ends else code.levels
     if not (values := np.atleast_1d(values).tolist()):
         raise InputError(f"Give at least one value of {covariate}.")
     tables: dict[str, list[pd.DataFrame]] = {}

@@ -58,7 +58,7 @@ def draws_of(fit: Labelled, variable: str, **where: str) -> np.ndarray:
 
 def states_seen(fit: Labelled, setting: Setting) -> np.ndarray:
     """(dimension, state) among the fitted ratings. All are, where there is no way to tell."""
-    visits = fit.model.study and fit.model.study.visits
+    visits = fit.model.study.visits if fit.model.study else None
     if visits is None and fit.labelling is not None and not fit.labelling.predicted:
         groups = pd.Categorical(fit.ratings.groups(fit.model.groups))
         visits = Visits.of(fit.labelling, fit.states, {dims.GROUP: groups})

@@ -93,7 +93,7 @@ def _predictor(text: str, kind: str) -> Predictor:
 
 def _require_main_effects(terms: list[Term]) -> None:
     """Without them, an interaction's meaning would hang on where each covariate's zero lies."""
-    present = {frozenset(term) for term in terms} | {frozenset()}
+    present = {frozenset(term) for term in [(), *terms]}
     for term in terms:
         names = [predictor.name for predictor in term]
         if any(frozenset(term) - {predictor} not in present for predictor in term):

@@ -96,7 +96,7 @@ def along(
         for table in (profile.transitions, profile.dwell, profile.occupancy)
     )
     figure = Figure((9, 5.6), layout="constrained")
-    upper, lower = figure.subfigures(2)
+    upper, lower = np.array(figure.subfigures(2))
     top = upper.subplots(1, len(names), sharey=True, squeeze=False)[0]
     for k, plot in enumerate(top):
         leaving = moves[(moves["from_state"] == k) & (moves["to_state"] != k)]
