@@ -1,6 +1,7 @@
 """What the analyses share: the real corpora, simulated ones, and printing."""
 
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -13,13 +14,18 @@ import bayesord as bo
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 warnings.simplefilter("ignore", bo.CheckWarning)
 
-# An SD for each state, frames taken as independent, and no effect of the recording.
+# An SD for each state, frames taken as independent, no effect of the recording and no slopes.
 TEXTBOOK = {
     "sd": "state",
     "adjust": False,
-    "priors": {name: bo.Prior("Fixed", value=0) for name in ("recording_scale", "turn_scale")},
+    "priors": {
+        name: bo.Prior("Fixed", value=0)
+        for name in ("recording_scale", "turn_scale", "rater_slope_scale")
+    },
 }
-MODELS = {"default": {}, "textbook": TEXTBOOK}
+# Studies of the posterior fit this model. On real traces the textbook one runs into any limit on
+# tree depth, so its trees are cut short.
+MODEL = TEXTBOOK | {"max_depth": 7} if "--textbook" in sys.argv else {}
 
 
 def case():
@@ -30,6 +36,16 @@ def case():
 def green():
     """Booth, Mundnich and Narayanan."""
     return bo.read_ratings(DATA / "green/raw/Task{recording}_ann{rater}.csv", scale=(0, 1))
+
+
+def ceap():
+    """Xue et al. (2021)."""
+    return bo.read_ratings(DATA / "ceap/ratings.csv.gz", scale=(1, 9))
+
+
+def violence():
+    """Booth and Narayanan."""
+    return bo.read_ratings(DATA / "violence/logs.csv.gz")
 
 
 def chain(rng, transition, frames, initial=None):
@@ -80,5 +96,7 @@ def show(title, rows, digits=3):
 def main(*studies):
     """Run the studies named on the command line, or all of them."""
     by_name = {study.__name__: study for study in studies}
-    for name in sys.argv[1:] or by_name:
+    for name in [word for word in sys.argv[1:] if not word.startswith("--")] or by_name:
+        began = time.process_time()
         by_name[name]()
+        print(f"\n{name}: {time.process_time() - began:.0f} s of CPU", flush=True)
