@@ -37,6 +37,8 @@ def label_columns(
         codes, spread = np.empty_like(state), np.zeros((len(every), len(state)), np.float32)
         for code, names in enumerate(own):
             rows, position = np.flatnonzero(dimension == code), np.array([*map(every.index, names)])
+            if not len(rows):  # Another dimension's probabilities may have fewer columns.
+                continue
             codes[rows] = np.append(position, -1)[state[rows]]
             spread[position[:, None], rows] = probabilities[rows, : len(names)].T
         spread[:, state < 0] = np.nan
