@@ -24,6 +24,8 @@ NAMES = {
     "rater3": "評価者 Ωя & #1",
     "clip2": "</script><b>",
 }
+# One dimension gets three labels, and the other keeps its two words.
+MIXED = likert_table().assign(valence=lambda table: np.where(table["valence"] > 0, "POS", "NEG"))
 LEFT, RIGHT = 52, 8  # Pixels beside a plot.
 
 
@@ -282,7 +284,7 @@ def test_the_shortest_segment_shows_and_two_values_get_no_levels(open_page):
 @pytest.mark.parametrize(
     ("table", "verdict"),
     [
-        (likert_table(), "Yes|With care"),
+        (MIXED, "Yes|With care"),
         (long_table({("a", "b"): [1.0]}), "No: every trace is flat"),
     ],
 )

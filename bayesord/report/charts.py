@@ -59,14 +59,14 @@ def _rater_dots(title: str, axis: str, by_rater: pd.DataFrame, log: bool = False
 def levels(evidenced: Evidenced, dimension: str) -> Chart:
     axis = rating_label(evidenced.fit.ratings, dimension)
     by_rater = evidenced.by_rater(evidenced.levels, dimension)
-    return _rater_dots(f"Raters' levels of {dimension}", axis, by_rater)
+    return _rater_dots(f"Raters' levels ({dimension})", axis, by_rater)
 
 
 def stays(evidenced: Evidenced, dimension: str) -> Chart | None:
     by_rater = evidenced.by_rater(evidenced.stays, dimension)
     if by_rater.isna().all(axis=None):
         return None
-    return _rater_dots(f"Raters' stays in {dimension}", "Mean stay (s)", by_rater, log=True)
+    return _rater_dots(f"Raters' stays ({dimension})", "Mean stay (s)", by_rater, log=True)
 
 
 def _bars(edges: np.ndarray, heights: ArrayLike, colour: str) -> Mark:
@@ -83,7 +83,7 @@ def densities(evidenced: Evidenced, dimension: str) -> Chart:
     ]
     marks = [_bars(found.edges, found.histogram, FAINT), *curves]
     axis, key = rating_label(ratings, dimension), [("ratings", FAINT), *key]
-    return chart(f"The model of {dimension} over the ratings", axis, "Share", marks, key=key)
+    return chart(f"The model over the ratings ({dimension})", axis, "Share", marks, key=key)
 
 
 def intervals(
@@ -110,7 +110,7 @@ def _by_recording(ratings: Ratings, dimension: str, merged: pd.DataFrame) -> Cha
         mark("dots", INK, x=[own.mean() for own in means.values()], y=y),
     ]
     axis = f"Mean {rating_label(ratings, dimension)}"
-    return chart(f"{dimension} in each recording", axis, [*map(short, means)], marks, rowHeight=18)
+    return chart(f"Each recording ({dimension})", axis, [*map(short, means)], marks, rowHeight=18)
 
 
 def _heat_map(ratings: Ratings, merged: pd.DataFrame) -> Chart:
@@ -134,7 +134,7 @@ def of_segments(ratings: Ratings, dimensions: Sequence[str]) -> dict[str, list[C
         own = counted[counted["dimension"] == name]
         bars = _bars(np.append(own["lower"], own["upper"].iloc[-1]), own["count"], MIDDLE)
         axis = f"Mean {rating_label(ratings, name)}"
-        charts["histograms"].append(chart(f"Mean ratings of {name}", axis, "Segments", [bars]))
+        charts["histograms"].append(chart(f"Mean ratings ({name})", axis, "Segments", [bars]))
         charts["by_recording"].append(
             _by_recording(ratings, name, merged[merged["dimension"] == name])
         )

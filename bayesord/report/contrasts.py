@@ -128,7 +128,8 @@ def _term_of(effect: str, coding: Coding) -> str:
     def fits(term: tuple[str, ...]) -> bool:
         return bool(re.fullmatch(":".join(rf"{re.escape(n)}(\[.*\])?" for n in term), effect))
 
-    return ":".join(max([term for term in coding.terms if fits(term)], key=len))
+    longest = max([term for term in coding.terms if fits(term)], key=len)
+    return ":".join(longest)
 
 
 def _along(fit: Fit, name: str, move: pd.Series) -> str:

@@ -107,7 +107,6 @@ def write_report(fit: Fit, path: str | os.PathLike[str], title: str | None = Non
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals["link_to"] = tables.link_to
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "sort_keys": True}

@@ -13,6 +13,7 @@ from bayesord.results.fit import Fit
 from bayesord.results.summary import counted
 
 SAMPLER_CHECKS = ("r_hat", "effective_sample_size", "divergences")  # To fail one is to stop.
+UNNAMED = "rating"  # What the reader calls a dimension that has no name.
 MOST_NAMED = 3  # In the title.
 # The reader's notes that tell of a change to the ratings, rather than of how files were laid out.
 CHANGED_BY_READING = ("overlap and conflict", "Joined ", "Averaged ", "value holds")
@@ -57,7 +58,7 @@ def title(ratings: Ratings) -> str:
 
     one_drive = len({file.absolute().anchor for file in ratings.files}) == 1
     data = (one_drive and _source(ratings.files)) or few(ratings.recordings)
-    of = "" if ratings.dimensions == ["rating"] else f" of {few(ratings.dimensions)}"
+    of = "" if ratings.dimensions == [UNNAMED] else f" of {few(ratings.dimensions)}"
     return f"Labels{of} for {data}"
 
 
@@ -103,8 +104,10 @@ def methods(fit: Fit) -> str:
     kind = "Segment ratings"
     if ratings.spans is None:
         kind = f"Continuous ratings ({ratings.rate:.4g} Hz)"
+    if ratings.dimensions != [UNNAMED]:
+        kind += f" of {joined(ratings.dimensions)}"
     text = [
-        f"{kind} of {joined(ratings.dimensions)} by {counted(len(ratings.raters), 'rater')} for "
+        f"{kind} by {counted(len(ratings.raters), 'rater')} for "
         f"{counted(len(ratings.recordings), 'recording')} were converted to {fit.states} ordinal "
         f"states with bayesord {fit.versions['bayesord']}, following {CITATION}."
     ]

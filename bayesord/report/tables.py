@@ -120,7 +120,7 @@ def raters(evidenced: Evidenced, dimension: str) -> Table:
         "advice", key=lambda advice: pd.Index(WORST_FIRST).get_indexer(advice), kind="stable"
     )
     links = [None if name in silent else link_to(name, dimension) for name in frame.index]
-    return Table(f"Raters of {dimension}", frame.reset_index(names="rater"), formats, links)
+    return Table(f"Raters ({dimension})", frame.reset_index(names="rater"), formats, links)
 
 
 def transitions(evidenced: Evidenced, dimension: str) -> Table:
@@ -128,7 +128,7 @@ def transitions(evidenced: Evidenced, dimension: str) -> Table:
     names = evidenced.fit.names[dimension]
     frame = pd.DataFrame(matrix, names, [f"to {name}" for name in names]).reset_index(names="from")
     formats = dict.fromkeys(frame.columns, "{:.1%}".format)
-    return Table(f"Chance of each move in {dimension} {span}", frame, formats)
+    return Table(f"Moves {span} ({dimension})", frame, formats)
 
 
 def _without_empty_reasons(frame: pd.DataFrame) -> pd.DataFrame:

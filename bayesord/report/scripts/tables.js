@@ -33,7 +33,7 @@ export function startTables() {
       const rows = [...figure.querySelector("tbody").rows];
       for (const row of rows) row.hidden = !finds(search.value, row.cells[0].textContent, row.cells[1].textContent.trim());
       const shown = rows.filter((row) => !row.hidden).length;
-      counts[at].textContent = search.value ? ` (${shown} of ${rows.length} match “${search.value}”)` : ` (all ${rows.length})`;
+      counts[at].textContent = search.value ? `: ${shown} of ${rows.length} match “${search.value}”` : `: all ${rows.length}`;
     });
   for (const link of document.querySelectorAll("[data-find]")) {
     link.onclick = () => {

@@ -74,8 +74,10 @@ function valueAxis({ words }, y, spacing) {
   ]);
 }
 
-function levelLines({ levels, dimension }, y, width) {
-  const dashed = (level, state) => stroked(`M${LEFT} ${y(level)}H${width - RIGHT}`, dimension.colours[state], 1.5, { "stroke-dasharray": "5 4" });
+function levelLines({ levels, dimension }, y, cells) {
+  if (!cells.length) return text("nothing to show here", LEFT + 8, (y.first + y.last) / 2);
+  const dashed = (level, state) =>
+    stroked(`M${cells[0].left} ${y(level)}H${cells.at(-1).right}`, dimension.colours[state], 1.5, { "stroke-dasharray": "5 4" });
   return levels.flatMap((level, state) => (Number.isFinite(level) ? [dashed(level, state)] : []));
 }
 
@@ -115,9 +117,9 @@ export function drawOverlay(view, width) {
     valueAxis(dimension, y, 30),
     svg(
       "svg", { y: TOP, width, height: OVERLAY_HEIGHT, viewBox: `0 ${TOP} ${width} ${OVERLAY_HEIGHT}` }, // Clips the lines.
-      svg("g", { opacity: 0.55 }, traces.map((trace) => stroked(path(trace, grain), ASIDE, 0.9, { "stroke-opacity": opacity }))),
+      svg("g", { opacity: 0.65 }, traces.map((trace) => stroked(path(trace, grain), ASIDE, 0.9, { "stroke-opacity": opacity }))),
       filled(area(cells, bandSides), BAND, { class: "band", opacity: 0.85 }),
-      levelLines(consensus, y, width),
+      levelLines(consensus, y, cells),
       stroked(line(cells, (point) => y(consensus.value(point))), INK, 1.6, { class: "fused" }),
       picked.map(([trace, colour]) => stroked(path(trace, 1), colour, 1.8, { class: "picked" })),
     ),
@@ -135,7 +137,7 @@ export function drawTrace(view, trace, width, height = 64) {
     stroked(box(LEFT, 4, width - RIGHT, y.first), RULE),
     strip(trace, cells, 4, height, labelled(trace), { opacity: 0.28 }),
     valueAxis(trace.dimension, y, 16),
-    cells.length ? levelLines(trace, y, width) : text("no ratings here", (LEFT + width) / 2, 4 + height / 2, "middle"),
+    levelLines(trace, y, cells),
     stroked(line(cells, (point) => y(trace.value(point))), INK, 1.3),
     strip(trace, cells, y.first + 2, 9, percents(trace, "chances"), { class: "chance" }),
     timeAxis(view, width, y.first + 12),
