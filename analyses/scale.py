@@ -7,31 +7,27 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from common import bo, main, show
-from speed.harness import paper_corpus, process, timed
+from speed.harness import PRINT_PEAK_GB, loudness, paper_corpus, process, timed, written
 
-PEAK = "; print([line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])"
-COMMAND = "import sys; from bayesord.cli import main; assert main(sys.argv[1:]) == 0" + PEAK
+COMMAND = "import sys; from bayesord.cli import main; assert main(sys.argv[1:]) == 0"
 
 
 def _written(folder):
     """The paper's size as a file, with turns as recordings."""
-    path = Path(folder, "ratings.csv")
-    bo.write_table(paper_corpus().to_frame().round({"time": 4, "value": 3}), path)
-    return path
+    return written(paper_corpus(), Path(folder, "ratings.csv"))
 
 
-def _convert(folder, *options):
-    seconds, printed = process(COMMAND, "convert", _written(folder), "-o", folder, *options)
-    print(printed)
-    return {
-        "options": " ".join(options),
-        "seconds": seconds,
-        "peak GB": int(printed.split()[-1]) * 1024 / 1e9,
-    }
+def _convert(folder):
+    script = COMMAND + PRINT_PEAK_GB
+    seconds, printed = process(script, "convert", _written(folder), "-o", folder)
+    return {"seconds": seconds, "peak GB": float(printed.split()[-1])}
 
 
 def paper_size():
@@ -47,47 +43,65 @@ def paper_size():
         )
 
 
-def paper_size_posterior():
-    with tempfile.TemporaryDirectory() as folder:
-        row = _convert(folder, "--method", "posterior")
-        checks = bo.load(Path(folder, "fit.nc")).checks().set_index("check")["value"]
-        show("The posterior at the paper's size", [row | checks[:3].to_dict()])
-
-
-def tenfold():
+def _growth(title, base, rate, steps_for, repeats):
     """Each cell is the factor by which time, then peak memory, grew."""
-    base = {"seconds": 120, "recordings": 20, "raters": 5}
     found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for grown in [None, None, *base]:
-            sizes = {name: size * (10 if name == grown else 1) for name, size in base.items()}
-            ratings, path = bo.simulate(**sizes, rate=20).ratings, Path(folder, "ratings.csv")
-            bo.write_table(ratings.to_frame(), path)
-            fit = bo.fit_em(ratings)
-            steps = {
-                "reading": (bo.read_ratings, path),
-                "lag": (bo.estimate_lag, ratings),
-                "rater choice": (bo.keep_agreeing, ratings),
-                "fit_em": (bo.fit_em, ratings),
-                "fit_paper": (bo.fit_paper, ratings),
-                "consensus": (fit.consensus,),
-                "pairs": (fit.pairs,),
-                "measures": (bo.evaluate, fit),
-                "saving": (fit.save, Path(folder, "fit.nc")),
-                "report": (bo.write_report, fit, Path(folder, "report.html")),
-            }
-            for step, (work, *arguments) in steps.items():
-                seconds = timed(lambda w=work, a=arguments: w(*a), 3)[0]
-                tracemalloc.start()
-                work(*arguments)
-                found[step, grown] = np.array([seconds, tracemalloc.get_traced_memory()[1]])
-                tracemalloc.stop()
+    for grown in [None, None, *base]:  # The first round compiles.
+        sizes = {name: size * (10 if name == grown else 1) for name, size in base.items()}
+        steps = steps_for(bo.simulate(**sizes, rate=rate).ratings)
+        for step, work in steps.items():
+            seconds = timed(work, repeats)[0]
+            tracemalloc.start()
+            work()
+            found[step, grown] = np.array([seconds, tracemalloc.get_traced_memory()[1]])
+            tracemalloc.stop()
     rows = [
         {"step": step, "base (s)": found[step, None][0]}
         | {name: "{:.1f}, {:.1f}".format(*found[step, name] / found[step, None]) for name in base}
         for step in steps
     ]
-    show("Ten times the frames, the recordings or the raters", rows)
+    show(f"{title}: ten times the frames, the recordings or the raters", rows)
+
+
+def tenfold():
+    def steps_for(ratings):
+        path, fit = written(ratings, folder / "ratings.csv"), bo.fit_em(ratings)
+        return {
+            "reading": partial(bo.read_ratings, path),
+            "lag": partial(bo.estimate_lag, ratings),
+            "rater choice": partial(bo.keep_agreeing, ratings),
+            "fit_em": partial(bo.fit_em, ratings),
+            "fit_paper": partial(bo.fit_paper, ratings),
+            # A copy has not yet fused its raters. The later steps reuse the fusing.
+            "consensus": lambda: replace(fit).consensus(),
+            "changes": fit.changes,
+            "windows": partial(fit.consensus, 3.0, 1.0),
+            "raters' windows": partial(fit.labels, 3.0, 1.0),
+            "pairs": fit.pairs,
+            "split panels": partial(bo.measures.split_panels, ratings),
+            "measures": partial(bo.evaluate, fit),
+            "writing labels": partial(fit.write_labels, folder / "labels.csv"),
+            "saving": partial(fit.save, folder / "fit.nc"),
+            "report": partial(bo.write_report, fit, folder / "report.html"),
+        }
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _growth("EM", {"seconds": 120, "recordings": 20, "raters": 5}, 20, steps_for, repeats=2)
+
+
+def tenfold_posterior():
+    def steps_for(ratings):
+        arm = np.arange(len(ratings.recordings)) % 2
+        arms = pd.DataFrame({"recording": ratings.recordings, "arm": np.array([*"ab"])[arm]})
+        fit = partial(bo.fit_posterior, ratings, draws=200, tune=200, chains=2)
+        return {
+            "no formula": fit,
+            "~ arm": partial(fit, transitions="~ arm", covariates=arms),
+            "~ loudness": partial(fit, transitions="~ loudness", covariates=loudness(ratings)),
+        }
+
+    _growth("Posterior", {"seconds": 60, "recordings": 8, "raters": 4}, 5, steps_for, repeats=1)
 
 
 def interrupts():
@@ -134,4 +148,4 @@ def interrupts():
 
 
 if __name__ == "__main__":
-    main(paper_size, tenfold, interrupts, paper_size_posterior)
+    main(paper_size, tenfold, tenfold_posterior, interrupts)

@@ -8,6 +8,7 @@ import multiprocessing
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 from common import bo, case
@@ -18,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from bayesord import hmm
 from bayesord.em.levels import STARTS
 from bayesord.hmm.chains import normalised, sticky
-from speed.harness import CORES, STATES, long_traces, paper_corpus, row, timed
+from speed.harness import CORES, STATES, among, long_traces, paper_corpus, row, timed
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="sklearn|hmmlearn")
@@ -37,12 +38,14 @@ def _warm():
     peer_paper(np.random.default_rng(0).normal(size=(50, 1)), 2)
 
 
-def shapes():
+def shapes(only):
     """The paper's size with 3 states, a tenth of it with other counts, and few long traces."""
-    yield "17,776 traces, 3 states", paper_corpus(), 3
-    for states in 2, 5, 7:
-        yield f"1,760 traces, {states} states", paper_corpus(20, states), states
-    yield "4 traces of 100,000, 3 states", long_traces(4, 100_000), 3
+    cases = [
+        ("17,776 traces, 3 states", paper_corpus, 3),
+        *((f"1,760 traces, {k} states", partial(paper_corpus, 20, k), k) for k in STATES[1:]),
+        ("4 traces of 100,000, 3 states", partial(long_traces, 4, 100_000), 3),
+    ]
+    return ((name, make(), states) for name, make, states in among(cases, only))
 
 
 def peer_paper(values, states):
@@ -67,8 +70,8 @@ def peer_paper(values, states):
         return *start, np.full(len(values), -1), None
 
 
-def paper():
-    for name, ratings, states in shapes():
+def paper(only=""):
+    for name, ratings, states in shapes(only):
         ours = timed(lambda r=ratings, k=states: bo.fit_paper(r, k).labels(), 5)[0]
         some = ratings.take(np.arange(0, len(ratings.traces), len(ratings.traces) // 500 + 1))
         jobs = [(values[:, None], states) for values in np.split(some.values, some.first[1:])]
@@ -89,7 +92,7 @@ def paper():
         )
 
 
-def iteration():
+def iteration(only=""):
     import jax
     from dynamax.hidden_markov_model import hmm_smoother
 
@@ -120,7 +123,7 @@ def iteration():
             normalised(found.moves),
         )
 
-    for name, ratings, states in shapes():
+    for name, ratings, states in shapes(only):
         count, even = len(ratings.traces), np.ones((1, states))
         one = hmm.Parameters(
             even * np.linspace(-40, 40, states), 25 * even, sticky(states, 0.1)[None], even / states
@@ -189,10 +192,11 @@ class SharedSD(GaussianHMM):
         self._covars_[:] = np.average(self._covars_[:, 0], weights=stats["post"])
 
 
-def em():
-    corpora = [("CASE", case(), states) for states in STATES]
-    corpora += [("one long trace", long_traces(1, 1_000_000, states), states) for states in STATES]
-    for name, ratings, states in corpora:
+def em(only=""):
+    corpora = {"CASE": lambda _: case(), "one long trace": partial(long_traces, 1, 1_000_000)}
+    cases = [(f"{states} states", name, states) for name in corpora for states in STATES]
+    for named, name, states in among(cases, only):
+        ratings = corpora[name](states)
         ours, fit = timed(lambda r=ratings, k=states: bo.fit_em(r, k), 5)
         pairs = (ratings.codes("dimension") * len(ratings.raters) + ratings.codes("rater")) % 60
         chosen = np.unique(pairs)[::10]
@@ -208,7 +212,7 @@ def em():
             same.append([(_peer_labels(model, own[at]) == mine).mean() for model in peers])
         yield row(
             f"fit_em on {name}",
-            f"{states} states",
+            named,
             "hmmlearn",
             20,
             ours,

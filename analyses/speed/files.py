@@ -1,6 +1,5 @@
 """Reading, writing and the whole command, against pandas."""
 
-import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -8,9 +7,19 @@ from pathlib import Path
 import pandas as pd
 from common import bo
 
-from speed.harness import STATES, in_turn, long_traces, paper_corpus, process, row, timed
+from speed.harness import (
+    COMMAND,
+    STATES,
+    among,
+    in_turn,
+    long_traces,
+    paper_corpus,
+    process,
+    row,
+    timed,
+    written,
+)
 
-CONVERT = "from bayesord.cli import run; run()"
 PEER = """
 import sys, numpy as np, pandas as pd
 from hmmlearn.hmm import GaussianHMM
@@ -27,14 +36,14 @@ table.to_csv(sys.argv[2], index=False)
 """
 
 
-def small_file():
-    for states in STATES:
+def small_file(only=""):
+    for case, states in among([(f"7,200 frames, {k} states", k) for k in STATES], only):
         with tempfile.TemporaryDirectory() as name:
             source, by_peer = Path(name, "ratings.csv"), Path(name, "peer.csv")
             simulated = bo.simulate(2, 3, 120, states=states)
             bo.write_table(simulated.ratings.to_frame(), source)
             options = "-o", name, "--states", states, "--no-report"
-            ours = process(CONVERT, "convert", source, *options, repeats=7)[0]
+            ours = process(COMMAND, "convert", source, *options, repeats=7)[0]
             theirs = process(PEER, source, by_peer, states, repeats=7)[0]
             mine, other = (
                 pd.read_csv(path)["state"] for path in (Path(name, "labels.csv"), by_peer)
@@ -43,7 +52,7 @@ def small_file():
         shares = [(one == another).mean() for one, another in pairs]
         yield row(
             "convert, whole process",
-            f"7,200 frames, {states} states",
+            case,
             "pandas + hmmlearn, one start",
             1,
             ours,
@@ -52,13 +61,13 @@ def small_file():
         )
 
 
-def _corpora():
-    yield "17,776 traces", paper_corpus()
-    yield "4 long traces", long_traces(4, 3_750_000)
+def _corpora(only):
+    cases = [("17,776 traces", paper_corpus), ("4 long traces", partial(long_traces, 4, 3_750_000))]
+    return ((name, make()) for name, make in among(cases, only))
 
 
-def writing():
-    for name, ratings in _corpora():
+def writing(only=""):
+    for name, ratings in _corpora(only):
         for states in STATES if len(ratings.traces) > 4 else [3]:
             fit = bo.fit_em(ratings, states)
             some = fit.labels()[:1_000_000].copy()
@@ -80,12 +89,10 @@ def writing():
             )
 
 
-def reading():
-    for name, ratings in _corpora():
+def reading(only=""):
+    for name, ratings in _corpora(only):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "ratings.csv")
-            bo.write_table(ratings.to_frame().round({"time": 4, "value": 3}), path)
-            os.sync()  # Or whoever goes first shares the cores with the writing of that file.
+            path = written(ratings, Path(folder, "ratings.csv"))
             error = abs(bo.read_ratings(path).values - pd.read_csv(path)["value"]).max()
             ours, theirs = in_turn([partial(bo.read_ratings, path), partial(pd.read_csv, path)], 7)
         yield row(

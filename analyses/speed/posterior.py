@@ -1,4 +1,4 @@
-"""The gradient, the sampler and start-up, against PyTensor's scan, JAX, NumPyro and plain PyMC."""
+"""The gradient and start-up, against PyTensor's scan, JAX and plain PyMC."""
 
 import os
 import sys
@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from common import bo, case, green
 from scipy.stats import norm
 
 from bayesord import hmm
 from bayesord.hmm.chains import sticky
-from bayesord.posterior.op import Inputs, MarginalLikelihood, Outputs, log_likelihood
+from bayesord.posterior.op import log_likelihood
 from bayesord.posterior.tape import Runner, record
-from speed.harness import CORES, STATES, in_turn, process, row, timed
+from speed.harness import CORES, STATES, among, in_turn, process, row
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
@@ -53,15 +52,19 @@ def in_jax(values, mean, sd, transition, initial):
     return _evidence_in_jax(jnp.where(jnp.isnan(values), 0, density), transition, initial)
 
 
-def _simulated_cases():
+def _simulated_cases(only):
     """Each case's name, values (traces, steps) and models."""
     sizes = [(states, 480, 160) for states in STATES] + [(3, 9000, 14), (3, 4, 10_000)]
-    for states, traces, steps in sizes:
+    cases = [
+        (f"{traces:,} traces of {steps:,}, {k} states", k, traces, steps)
+        for k, traces, steps in sizes
+    ]
+    for name, states, traces, steps in among(cases, only):
         even = np.ones((traces, states))
         moves = np.tile(sticky(states, 0.1), (traces, 1, 1))
         models = hmm.Parameters(even * np.arange(states), even * 0.4, moves, even / states)
         values = hmm.draw_traces(np.full(traces, steps), models, np.random.default_rng(0))[1]
-        yield f"{traces:,} traces of {steps:,}, {states} states", values.reshape(traces, -1), models
+        yield name, values.reshape(traces, -1), models
 
 
 def _value_and_slopes(likelihood, arrays):
@@ -94,10 +97,10 @@ def _gradient_row(work, name, peer, target, ours, theirs, our_layout=np.asarray)
     return row(work, name, peer, target, *in_turn([ours, theirs], 20), f"to {error:.0e}")
 
 
-def gradient():
+def gradient(only=""):
     from plain_pymc import log_likelihood as in_scan
 
-    for name, values, models in _simulated_cases():
+    for name, values, models in _simulated_cases(only):
         rated, states = np.ones(values.shape, bool), models.mean.shape[1]
         ours = _as_sampled(partial(log_likelihood, states, values, rated), models)
         graph = _value_and_slopes(partial(in_scan, *map(pytensor.shared, (values, rated))), models)
@@ -109,7 +112,7 @@ def gradient():
             yield _gradient_row("Log-probability and gradient", name, peer, target, ours, theirs)
 
 
-def general_gradient():
+def general_gradient(only=""):
     """From log-evidence. Each side has its arrays in the order of axes that suits it."""
 
     def swapped(array):
@@ -120,7 +123,7 @@ def general_gradient():
         rated = np.ones(values.shape, bool)
         return log_likelihood(models.mean.shape[1], evidence, rated, None, None, *chain)
 
-    for name, values, models in _simulated_cases():
+    for name, values, models in _simulated_cases(only):
         evidence = norm.logpdf(values[..., None], models.mean[:, None], models.sd[:, None])
         by_step = models.transition[:, None].repeat(values.shape[1], 1)
         for work, transition in ("fixed", models.transition), ("per-step", by_step):
@@ -130,89 +133,6 @@ def general_gradient():
             yield _gradient_row(
                 f"Any emission, {work} transitions", name, "JAX", 4, ours, theirs, swapped
             )
-
-
-def _op_in_jax(*arrays):
-    """JAX differentiates the first output itself, and uses no other."""
-    given = Inputs(*arrays)
-    found = in_jax(given.values, given.mean, given.sd, given.transition, given.initial)
-    return [found] * len(Outputs._fields)
-
-
-def sampling():
-    whole = case()
-    yield _sampling("CASE, 3 states", whole, 3)
-    for states in STATES[1:]:
-        yield _sampling(
-            f"4 raters of CASE, {states} states", whole.select(raters=whole.raters[:4]), states
-        )
-    yield _sampling("green, 3 states", green(), 3)
-
-
-def _sampling(name, ratings, states):
-    """Seconds for 1,000 effective draws of the slowest level or transition, tuning included."""
-    import arviz as az
-    import jax
-    from numpyro.infer import MCMC, NUTS
-    from pymc.sampling.jax import get_jaxified_graph
-    from pytensor.link.jax.dispatch import jax_funcify
-
-    jax.config.update("jax_enable_x64", True)
-    jax_funcify.register(MarginalLikelihood)(lambda op, **_: _op_in_jax)
-    names, settings = ["level_mean", "transition"], {"draws": 600, "tune": 400, "chains": CORES}
-    bo.fit_posterior(ratings, states, draws=5, tune=5)
-    ours, fit = timed(lambda: bo.fit_posterior(ratings, states, **settings))
-
-    from pymc.model.transform.optimization import freeze_dims_and_data
-
-    model = bo.build_model(ratings, states)
-    start = model.initial_point()
-    for variable in model.free_RVs:  # PyMC will not copy a model that has initial values.
-        model.set_initval(variable, None)
-    model = freeze_dims_and_data(model)
-    logp = get_jaxified_graph(model.value_vars, [model.logp()])
-    outputs = get_jaxified_graph(
-        model.value_vars, model.replace_rvs_by_values([model[name] for name in names])
-    )
-    start = [np.stack([start[variable.name]] * CORES) for variable in model.value_vars]
-
-    def run(tune, draws):
-        # Deep trees before its mass matrix is tuned would take most of the peer's time.
-        kernel = NUTS(
-            potential_fn=lambda point: -logp(*point)[0],
-            target_accept_prob=0.9,
-            max_tree_depth=(4, 10),
-        )
-        sampler = MCMC(
-            kernel, num_warmup=tune, num_samples=draws, num_chains=CORES, progress_bar=False
-        )
-        sampler.run(jax.random.key(0), init_params=start)
-        return jax.block_until_ready(sampler.get_samples(group_by_chain=True))
-
-    compiling = timed(lambda: run(1, 1), 2)[0]
-    theirs, points = timed(lambda: run(settings["tune"], settings["draws"]))
-    peer = az.from_dict(
-        {
-            "posterior": dict(
-                zip(names, map(np.array, jax.vmap(jax.vmap(outputs))(*points)), strict=True)
-            )
-        }
-    )
-    least = [
-        min(az.ess(tree, var_names=names)[name].min().item() for name in names)
-        for tree in (fit.tree, peer)
-    ]
-    mine, other = (tree["posterior"]["level_mean"].to_numpy() for tree in (fit.tree, peer))
-    gap = (abs(mine.mean((0, 1)) - other.mean((0, 1))) / mine.std((0, 1))).max()
-    return row(
-        "Smallest ESS per second",
-        name,
-        "NumPyro",
-        4,
-        1000 * ours / least[0],
-        1000 * (theirs - compiling) / least[1],
-        f"levels to {gap:.2f} SD; ESS {least[0]:.0f} and {least[1]:.0f}",
-    )
 
 
 OPENING = """
@@ -226,20 +146,20 @@ nutpie.sample = then_exit
 """
 
 
-def start_up():
+def start_up(only=""):
     """The script exits at its first draw. The run that is timed has other data than the
     one before."""
     scripts = (
         "bo.fit_posterior(ratings, states, draws=1, tune=2, chains=1)",
         "import pymc as pm; pm.sample(1, tune=2, chains=1, model=bo.build_model(ratings, states))",
     )
-    for states in STATES:
+    for name, states in among([(f"{states} states", states) for states in STATES], only):
         ours, theirs = (
             [process(OPENING + script, size, states)[0] for size in (6, 9)][1] for script in scripts
         )
         yield row(
             "Process start to first draw",
-            f"{states} states",
+            name,
             "pm.sample",
             2,
             ours,
