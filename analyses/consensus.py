@@ -267,9 +267,11 @@ def random_walks():
 
 
 def changes():
-    """A true move is one of over 0.05. Each rater's lag behind the truth is taken off first."""
+    """A true move is one of over 0.05. Raters' lags in each task are taken off first."""
     truths = {task: green_truth(task) for task in "AB"}
-    ratings = green().shift(bo.estimate_lag(green(), truths))
+    tasks = {task: green().select(recordings=[task]) for task in "AB"}
+    moved = [own.shift(bo.estimate_lag(own, truths[task])) for task, own in tasks.items()]
+    ratings = bo.read_ratings([own.to_frame() for own in moved], scale=(0, 1))
     rng, rows = np.random.default_rng(0), []
 
     def true_at(table, time):

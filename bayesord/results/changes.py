@@ -50,11 +50,8 @@ def _fused_change(
     change = fused.value[second] - fused.value[first]
     sd = np.sqrt((fused.error[first] ** 2 + fused.error[second] ** 2) * (1 - alike).clip(0))
     chance = chances(change, sd, np.array([-least, least]))
-    direction = np.where(np.isnan(change), -1, 1 + (chance[:, 2] > CLEAR) - (chance[:, 0] > CLEAR))
+    direction = np.where(np.isnan(change), -1, 1 + (chance[:, 2] > 0.5) - (chance[:, 0] > 0.5))
     return {"change": change, "sd": sd} | _direction_columns(chance, direction)
-
-
-CLEAR = 0.5
 
 
 def changes(fit: Labelled, over: float, hop: float | None, margin: float | None) -> pd.DataFrame:
