@@ -121,6 +121,7 @@ def test_a_bad_rater_is_named_and_does_no_harm(kind, usual):
     value, before = five.consensus()["value"], fit.consensus()["value"]
     assert follows(value, signal) > follows(before, signal) - 0.003
     assert abs(value - before).mean() < 0.2
+    assert five.reliability()["lower"].item() > fit.reliability()["lower"].item() - 0.05
 
 
 @pytest.mark.parametrize("lag", [9, 15])
@@ -169,6 +170,39 @@ def test_a_crowd_who_rate_one_clip_each_keep_the_clips_apart():
     assert follows(found["value"].to_numpy().reshape(30, -1).mean(1), signal.mean(1)) > 0.85
 
 
+def test_a_copy_of_a_rater_counts_once(usual):
+    _, values, _ = usual
+    twice, once = fitted(values[[0, 0, 1]]), fitted(values[:2])
+    assert twice.raters()["advice"].tolist() == ["keep", "copy", "keep"]
+    assert twice.reliability()["reliability"].item() == pytest.approx(
+        once.reliability()["reliability"].item(), abs=0.02
+    )
+
+
+def test_idle_raters_do_not_set_the_units(usual):
+    _, values, _ = usual
+    idle = np.random.default_rng(0).normal(5, 0.002, values[:3].shape)
+    fit = fitted(np.concatenate([values[:2], idle]))
+    assert fit.raters()["advice"].tolist() == ["keep"] * 2 + ["flat"] * 3
+    assert fit.consensus()["value"].std() > 0.7 * values[:2].mean(0).std()
+
+
+def test_raters_who_barely_overlap_are_not_late():
+    signal, values = panel(noise=(0.4,) * 4)
+    for rater in range(4):
+        values[rater, :, : 120 * rater] = values[rater, :, 120 * rater + 140 :] = np.nan
+    fit = fitted(values, zero_time=False)
+    assert (fit.raters()["lag"].abs() < 1).all()
+    assert follows(fit.consensus()["value"], signal) > follows(np.nanmean(values, 0), signal) - 0.01
+
+
+def test_labels_follow_a_rating_that_never_holds_still():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(3, 600)) + np.array([[-0.3], [0], [0.3]])
+    found = fitted(signal + rng.normal(0, 0.4, (4, *signal.shape))).consensus()
+    assert follows(found["state"], signal) > 0.85
+
+
 def test_relative_traces_are_fused_by_their_shape():
     signal, values = panel(recordings=1, seconds=400)
     values = (
@@ -205,6 +239,9 @@ def test_predict_uses_the_fitted_weights_and_levels(usual, tmp_path):
         found = source.predict(part).consensus()
         np.testing.assert_allclose(found["value"], expected["value"], atol=0.01)
         assert (found["state"].to_numpy() == expected["state"]).mean() > 0.99
+    turned = fit.predict(rated(np.concatenate([values[:3], 10 - values[3:]])))
+    assert turned.raters()["advice"].iloc[3] == "reversed" and turned.raters()["weight"].min() > 0.1
+    assert turned.reliability()["verdict"].item() != "yes"
     newcomer = fit.predict(rated(np.concatenate([values, 10 - values[:1]])))
     assert newcomer.raters()["advice"].iloc[-1] == "reversed"
     assert follows(newcomer.consensus()["value"], signal) > follows(values.mean(0), signal)

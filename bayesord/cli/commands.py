@@ -121,7 +121,9 @@ def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
 def _asked(ratings: Ratings, options: Namespace) -> outputs.Asked:
     """The windows and times to be labelled, checked before the work of fitting."""
     windows, times = _spans(options.windows), None
-    lengths = [length for length in (windows, options.changes) if length is not None]
+    if isinstance(windows, pd.DataFrame):
+        ratings.windows(windows)
+    lengths = [length for length in (windows, options.changes) if isinstance(length, float)]
     if not lengths:
         _refuse_options(options, ["hop"], "needs --windows SECONDS or --changes")
     for length in lengths:

@@ -87,8 +87,9 @@ def _tables(options: Namespace, asked: Asked) -> dict[str, MakeTable]:
         tables |= _design_tables(options)
     windows, times = asked
     if windows is not None:
-        tables["windows"] = lambda fit: fit.labels(windows, options.hop)
-        tables["consensus_windows"] = lambda fit: fit.consensus(windows, options.hop)
+        hop = None if isinstance(windows, pd.DataFrame) else options.hop
+        tables["windows"] = lambda fit: fit.labels(windows, hop)
+        tables["consensus_windows"] = lambda fit: fit.consensus(windows, hop)
     if times is not None:
         tables["consensus_at"] = lambda fit: fit.consensus(at=times)
     if options.changes is not None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.consensus import lags
-from bayesord.consensus.learning import material_of
+from bayesord.consensus.material import material_of
 from bayesord.consensus.survey import Survey
 from bayesord.errors import InputError, listed, require_positive
 from bayesord.ratings import Ratings
@@ -33,13 +33,13 @@ def estimate_lag(
     surveys = [material_of(ratings, name)[0].survey(seconds=SECONDS) for name in ratings.dimensions]
     step = surveys[0].step
     reach = lags.reach_of(longest, surveys)
-    moves = lags.Moves.of(surveys, ratings.raters, reach)
+    moves = lags.Moves.of(surveys, ratings.raters, reach, alone=reference is not None)
     if reference is None:
         found = lags.against_each_other(moves, step, reach).clear
     else:
         signals = _signals(reference, ratings)
         known = [_surveyed(signals, ratings, survey) for survey in surveys]
-        template = lags.Moves.of(known, ratings.raters, reach)
+        template = lags.Moves.of(known, ratings.raters, reach, alone=True)
         found = lags.against_template(moves, template, step, reach)
     seconds = np.round(np.rint(found) * step, 9) + 0.0
     return pd.Series(seconds, pd.Index(ratings.raters, name="rater"), name="lag")

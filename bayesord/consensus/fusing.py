@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.consensus.bands import MEMORIES, Runs, bands, smoothed
-from bayesord.consensus.learning import Fusion, Material
+from bayesord.consensus.learning import Fusion
+from bayesord.consensus.material import Material
 from bayesord.consensus.scaling import Scaling
 from bayesord.consensus.survey import ratio
 from bayesord.consensus.timeline import Timeline
@@ -17,6 +18,7 @@ LEAST_WEIGHT = 1e-6  # Counts only where nobody else rated.
 TRUSTED_WEIGHT = 0.25  # Of a typical rater's, which an ordinary rater hardly ever falls below.
 FUSED_AT_ONCE = 100_000  # Slots: few enough to stay in the processor's cache.
 LEVELLING_ROUNDS = 6  # Enough to pass an offset along a chain of partly overlapping traces.
+LEVELLING_SECONDS = 5.0  # A departure seen for this long is half believed: about a rater's whim.
 LOCAL_MEMORY = 27  # Steps of the survey over which the raters' disagreement is averaged.
 USUAL_RATERS = 2.0  # The usual disagreement counts as much as this many raters' here and now.
 
@@ -94,12 +96,11 @@ def _departures(
     common, say = scaling.common(survey), weight[survey.trace]
     in_moment = survey.total(say)
     heard, departure = survey.by_trace(survey.duration), np.zeros(len(weight))
+    # Time spent alone shows nothing, and a brief overlap little.
+    doubt = heard + LEVELLING_SECONDS / survey.step
     for _ in range(LEVELLING_ROUNDS):
         panel = survey.total(say * (common - departure[survey.trace])) / in_moment
-        before, departure = (
-            departure,
-            ratio(survey.by_trace(survey.duration * (common - panel)), heard),
-        )
+        before, departure = departure, survey.by_trace(survey.duration * (common - panel)) / doubt
         if abs(departure - before).max() < 0.01:
             break
     # One clip cannot show whether its rater is a good judge of how high a recording is.

@@ -29,14 +29,19 @@ class Moves(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, surveys: list[Survey], raters: list[str], reach: int) -> "Moves":
+    def of(
+        cls, surveys: list[Survey], raters: list[str], reach: int, alone: bool = False
+    ) -> "Moves":
+        """Only moves made in company count, unless `alone`. Otherwise any lag that made two
+        traces overlap for longer would look better."""
         margin = 2 * reach + 1
         number, parts, size = {name: at for at, name in enumerate(raters)}, [], 0
         for survey in surveys:
             line = survey.timeline
             slot = size + survey.moment + margin * (line.recording[survey.trace] + 1)
             rater = np.array([number[name] for name in line.raters])[survey.rater]
-            parts.append((rater, slot, moves(survey)))
+            counted = alone | (survey.total(np.ones(len(slot))) > 1)
+            parts.append((rater[counted], slot[counted], moves(survey)[counted]))
             size += survey.bounds[-1] + margin * len(survey.bounds)
         rater, slot, value = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(rater, kind="stable")
@@ -175,7 +180,7 @@ class Lag(NamedTuple):
 
 def _best_lag(sums: np.ndarray, otherwise: int, step: float) -> Lag:
     """The best lag, if it beats `otherwise`. A far one must beat all near ones too."""
-    if len(sums) < 2:
+    if len(sums) < 3:  # Two folds agree half of the time.
         return Lag(otherwise, 0)
     whole, reach = sums.sum(0), sums.shape[1] // 2
     usual = otherwise + reach

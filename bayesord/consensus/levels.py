@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesord import hmm
 from bayesord.consensus.timeline import Timeline
+from bayesord.em.clusters import cluster_means
 from bayesord.em.levels import STARTS, fit_levels
 from bayesord.hmm.chains import restep
 from bayesord.ratings import Ratings
@@ -15,6 +16,7 @@ FITTED_SECONDS = 0.5  # The fused rating is smooth, so closer frames would add n
 # The fused rating is already filtered, so the chain should pass over no more than a flicker across
 # a boundary. A second of it counts as this many frames, at any rate.
 LOOKS_A_SECOND = 16
+MOST_OVERLAP = 0.4  # A state's SD, in gaps. Bands cut from a flat distribution have 0.29.
 # The boundaries come from the same raters, and so stray too, by about half as far as the rating.
 WITH_BOUNDARIES = np.hypot(1, 0.5)
 
@@ -36,7 +38,12 @@ class Levels:
         if ratings.relative:
             fused = replace(fused, neutral=None, rests={})
         found = fit_levels(fused, dimension, states, STARTS, seed, FITTED_SECONDS)
-        return cls(found.in_own_units(), found.data.step)
+        chain = found.in_own_units()
+        overlap = chain.sd[0, 0] > MOST_OVERLAP * np.diff(chain.mean[0]).mean()
+        if overlap and not ratings.keeps_categories(dimension, states):
+            rest = fused.middle_level(dimension, states)
+            return cls(_by_values_alone(value, chain, rest), line.step)
+        return cls(chain, found.data.step)
 
     @property
     def boundaries(self) -> np.ndarray:
@@ -61,6 +68,22 @@ class Levels:
     def probabilities(self, value: np.ndarray, error: np.ndarray, states: int) -> np.ndarray:
         """(rows, states): the chance that an endless panel's rating lies in each level's band."""
         return chances(value, WITH_BOUNDARIES * error, self.boundaries[: states - 1])
+
+
+def _by_values_alone(
+    value: np.ndarray, chain: hmm.Parameters, rest: float | None
+) -> hmm.Parameters:
+    """Levels by k-means, for a rating that does not stay anywhere for long enough to show any.
+
+    An HMM then learns which recordings run high, which makes a poor label for a single frame.
+    """
+    states, ordered = chain.mean.shape[1], np.sort(value[~np.isnan(value)])
+    if len(mean := cluster_means(ordered, states)) < states:
+        return chain
+    if rest is not None:
+        mean[states // 2] = rest
+    even = np.full((1, states), 1 / states)
+    return hmm.Parameters(np.sort(mean)[None], chain.sd, np.tile(even, (1, states, 1)), even)
 
 
 def chances(value: np.ndarray, sd: np.ndarray, boundaries: np.ndarray) -> np.ndarray:

@@ -36,14 +36,17 @@ def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
 
     k is the variance of a trace's mean about its rater's, over the variance between raters.
     A rater of one clip cannot be told from that clip, and so keeps most of their offset.
-    Of what the fraction leaves, the share of all recordings that they rated is taken off too.
+    Both cautions fade as a rater's share of all the material nears 1: it is then the whole truth.
     """
     line, rater, trace, value = survey.timeline, survey.rater, survey.trace, survey.value
     raters, free = len(line.raters), np.isnan(known.gain)
     in_moment = survey.total(np.ones(len(value)))
     shared = survey.duration * (in_moment > 1)
     heard, in_trace = survey.by_rater(shared), survey.by_trace(shared)
-    recordings = np.bincount(line.rater, in_trace > 0, raters)
+    # A trace that only touches the next rater's says little about either of them.
+    overlap = ratio(in_trace, survey.by_trace(survey.duration))
+    recordings = np.bincount(line.rater, overlap, raters)
+    of_all = ratio(heard, (survey.duration / in_moment).sum())
 
     def mean(by_point: np.ndarray) -> np.ndarray:
         return ratio(survey.by_rater(shared * by_point), heard)
@@ -63,10 +66,12 @@ def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
         level = mean(panel)
         trace_departure = ratio(survey.by_trace(shared * (common - panel)), in_trace)
         # A rater's own variance lacks one recording's worth of the spread of traces' means.
-        between = ratio(mean(pooled(trace_departure[trace] ** 2)), recordings)
+        between = ratio(
+            mean(pooled(trace_departure[trace] ** 2)), np.bincount(line.rater, in_trace > 0)
+        )
         typical = np.maximum(mean(pooled(common**2)) - level**2 - between, 0)
         usual = np.average(typical[linked], weights=heard[linked])
-        prior = usual * STILLNESS / np.maximum(recordings, 1)
+        prior = usual * ratio(STILLNESS * (1 - of_all) + 1e-6, recordings)
         gain = np.sqrt(ratio(own_variance + prior, typical + prior))
         gain = np.where((heard > 0) & (gain > 0), gain, 1)
         counted = linked & (abs(np.log(gain / np.median(gain[linked]))) <= np.log(USUAL_GAINS))
@@ -77,7 +82,7 @@ def scale_raters(survey: Survey, still: np.ndarray, known: Scaling) -> Found:
         departure -= np.average(departure[counted], weights=heard[counted]) * free.all()
         lasting = _lasting_share(survey, (value - panel) * shared, in_trace, counted)
         trust = ratio(recordings * lasting, recordings * lasting + 1 - lasting)
-        trust += (1 - trust) * recordings / len(line.opening)
+        trust += (1 - trust) * of_all
         trust = np.where(counted, trust, np.maximum(trust, gain > USUAL_GAINS))
         offset = own_mean - gain * (own_mean - trust * departure)
         scaling = Scaling(np.where(free, offset, known.offset), np.where(free, gain, known.gain))

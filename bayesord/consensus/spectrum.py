@@ -10,6 +10,7 @@ from bayesord.consensus.survey import Survey, dot, ratio
 PRIOR_LOOKS = 12.0  # A band with fewer looks than this mostly takes the agreement of all bands.
 LEAST_AGREEMENT = 0.01  # So that raters with nothing in common still give a shape to label.
 RATER_SPREAD = 0.55  # Of log(signal / noise) between raters: a good one has thrice a poor one's.
+CHOICE = 1.0  # Standard errors that one such choice gains by chance, over all bands.
 UNKNOWN = 5.0  # An uncertainty that allows any agreement from none to perfect.
 LONE_AGREEMENT = 0.5  # Assumed where no two raters overlap: half of a trace is the rater's own.
 
@@ -57,13 +58,13 @@ class Measured(NamedTuple):
         return Measured(*(spectrum._replace(uncertainty=uncertainty) for spectrum in self))
 
 
-def evidence(survey: Survey, common: np.ndarray, moving: np.ndarray) -> float:
+def evidence(survey: Survey, common: np.ndarray, counted: np.ndarray, choices: int) -> float:
     """By how many standard errors raters agree more than unrelated traces would.
 
-    Slow drifts often match by chance, and aligning and weighing raters makes the most of that.
-    So this takes the raters as they came, and gives every band the same say.
+    Slow drifts often match by chance, so every band has the same say. Each of the `choices`, a
+    rater moved in time or left out, helps unrelated traces too, and that much is taken off.
     """
-    say = 1.0 * moving[survey.rater]
+    say = 1.0 * counted[survey.rater]
     partners = (survey.total(say) - say) * say
     pairs = survey.duration * partners
     moments = ratio(pairs, partners * (partners + 1)).sum()
@@ -77,7 +78,8 @@ def evidence(survey: Survey, common: np.ndarray, moving: np.ndarray) -> float:
         scores.append(ratio(dot(pairs, band * survey.others(band, say)), variances[-1]))
     # A band is empty where its time constants are longer than the recordings.
     present = np.array(variances) > 1e-3 * max(variances)
-    return float((scores * np.sqrt(looks))[present].sum() / max(present.sum(), 1))
+    found = (scores * np.sqrt(looks))[present].sum() / max(present.sum(), 1)
+    return float(found - CHOICE * choices / np.sqrt(counted.sum()))
 
 
 def measure(survey: Survey, common: np.ndarray, weight: np.ndarray) -> Measured:

@@ -8,8 +8,9 @@ import numpy as np
 from bayesord.consensus.agreement import Agreement
 from bayesord.consensus.bands import MEMORIES
 from bayesord.consensus.fusing import fuse
-from bayesord.consensus.learning import Fusion, learn, material_of
+from bayesord.consensus.learning import Fusion, learn
 from bayesord.consensus.levels import Levels
+from bayesord.consensus.material import material_of
 from bayesord.consensus.spectrum import covariance
 from bayesord.consensus.timeline import Timeline
 from bayesord.ratings import Ratings

@@ -18,6 +18,7 @@ MOVES_COUNT = 0.25  # Of their precision: good raters differ much more in timing
 ORDINARY = 0.6  # The quantile of raters who are ordinary: above the median, as some are bad.
 REVERSED, NOISY = -0.55, 0.5  # Standings about halfway between one kind of rater and the next.
 JUDGED = 0.3  # The least precision of a standing that says anything.
+JUDGED_SECONDS = 15.0  # Less holds only a move or two, which anyone may miss.
 SPREAD = 0.25  # Of ordinary raters' standing.
 MOST_AGREEMENT = 0.9  # Past this, raters who agree may only be sharing their errors.
 # A rater who hardly moves the stick tends to be a poor one, and scaling them up scales up their
@@ -72,6 +73,7 @@ def weigh_raters(survey: Survey, common: np.ndarray, habits: Habits, known: np.n
     whole = centred(common)
     quick, variance = _moves_and_errors(survey, whole, shared, ~flat)
     variance /= np.maximum(habits.eventful, 1e-9)
+    long_enough = heard * survey.step >= JUDGED_SECONDS
     judges = measured & (habits.eventful >= habits.eventful[measured].max() / 2)
     for number in range(ROUNDS):
         say = np.where(np.isnan(known), trust.weight, known)[rater] + 1e-6 * present
@@ -102,7 +104,7 @@ def weigh_raters(survey: Survey, common: np.ndarray, habits: Habits, known: np.n
             weight=size * not_random * not_reversed * likely / np.sqrt(1 - likely**2),
             plain_weight=size * plain,
             agreement=np.where(measured, r[0], np.nan),
-            standing=np.where(measured & (precision >= JUDGED), standing, np.nan),
+            standing=np.where(measured & (precision >= JUDGED) & long_enough, standing, np.nan),
         )
     return trust
 

@@ -128,7 +128,7 @@ class Fit(Labelled):
     def raters(self, best: int = 4) -> pd.DataFrame:
         """Each rater's weight in the consensus, agreement with the rest, and lag in seconds.
 
-        `advice` is keep, flat, reversed, noisy or late, and `hire` marks the `best` few.
+        `advice` is keep, flat, copy, reversed, noisy or late, and `hire` marks the `best` few.
         """
         return panel.raters(self, best)
 

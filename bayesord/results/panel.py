@@ -13,6 +13,7 @@ from bayesord.results.labelled import Labelled
 
 FAULTS = {
     "flat": "flat (never moved)",
+    "copy": "copy (the same ratings as another rater's, so counted once)",
     "reversed": "reversed (ran against the rest)",
     "noisy": "noisy (followed the rest poorly)",
     "late": f"late ({LATE:g} s or more behind the rest)",
@@ -69,12 +70,13 @@ def raters(fit: Labelled, best: int = 4) -> pd.DataFrame:
 def reliability_sentence(row: Any) -> str:
     """For a row of `reliability`."""
     if row.verdict == "unknown":
-        return f"{row.dimension}: reliability unknown, as no two raters who move rated together."
+        needs = "two raters who move and overlap, and were not chosen for agreeing"
+        return f"{row.dimension}: reliability unknown. It takes {needs}."
     text = (
         f"{row.dimension}: reliability {row.reliability:.2f} ({row.lower:.2f} to {row.upper:.2f}) "
         f"with {row.raters:.3g} raters, {VERDICTS[row.verdict]}."
     )
-    if row.needed > row.raters:
+    if round(row.reliability, 2) < row.target and row.needed > row.raters:
         return f"{text} {row.needed:.0f} raters would reach {row.target:g}."
     return text
 
