@@ -212,8 +212,8 @@ def _joined(pieces: list[RawTrace], notes: list[str]) -> RawTrace:
             raise InputError(
                 f"{earlier.origin} and {later.origin} both hold rater {later.rater}'s "
                 f"{later.dimension} for {later.recording} at the same "
-                "times. Leave one out, or tell "
-                "them apart with a path pattern such as '{dimension}/{recording}_{rater}.csv'."
+                "times. Leave one out, or tell them apart with a path pattern such as "
+                "'{rater}/{recording}.csv' or '{dimension}/{recording}_{rater}.csv'."
             )
     ends = [piece.end for piece in pieces if piece.end is not None]
     return replace(

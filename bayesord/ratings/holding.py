@@ -15,6 +15,8 @@ HELD_STEP = 0.1  # Seconds, where the stamps show no rate of their own.
 USUAL_RATES = (1, 2, 4, 5, 10, 20, 25, 30, 50, 60, 100)
 PAUSE = 3  # Usual intervals.
 SCATTERED = 2.5  # The intervals' quartiles differ by 4.8 times for random events, 1 for a clock.
+UNEVEN = 1.25  # Quartiles that differ by more come from no clock, however it jitters.
+KEYED = 0.05  # Of rows, would repeat by chance with the 20 values or fewer that keys give.
 LEAST_PAUSED = 0.2  # Of the time. With less, holding would change little.
 SURPRISE = 4.6  # Repeats expected by chance, at which seeing none has odds of 1 in 100.
 
@@ -45,7 +47,11 @@ def with_holds(traces: list[RawTrace], hold: bool | None, notes: list[str]) -> l
 
 def _is_sparse(trace: RawTrace) -> bool:
     """A column of a table in which each row gives only the rating that changed."""
-    return trace.survey.rated < 0.6 * len(trace.time) and trace.shared_clock
+    rated, rows = trace.survey.rated, len(trace.time)
+    if not trace.shared_clock or rated == rows:
+        return False
+    # The busier of two raters fills most rows, but the empty ones are scattered, unlike gaps.
+    return rated < 0.6 * rows or np.diff(np.isnan(trace.value)).mean() > 0.25
 
 
 def _rated(trace: RawTrace) -> RawTrace:
@@ -75,6 +81,8 @@ def _pauses_are_holds(logs: list[RawTrace]) -> bool:
     shorter, longer = np.quantile(intervals[intervals > 0], [0.25, 0.75])
     if usual > 1 and longer > SCATTERED * shorter:  # Single events, such as key presses.
         return True
+    if longer > UNEVEN * shorter and _chance_repeats(logs) > max(SURPRISE, KEYED * len(changes)):
+        return True
     pauses = intervals > PAUSE * shorter
     if intervals[pauses].sum() < LEAST_PAUSED * intervals.sum():
         return False
@@ -85,11 +93,15 @@ def _pauses_are_holds(logs: list[RawTrace]) -> bool:
         across, within = (np.median(abs(changes[moved & own])) for own in (pauses, ~pauses))
         if smooth and across <= 2 * within and intervals[pauses].mean() > 2 * PAUSE * usual:
             return True
-    # Or so few values that, were they sampled, some would have come twice running.
-    counts = [np.unique(trace.value, return_counts=True)[1] for trace in logs]
-    expected = sum((own * (own - 1)).sum() / own.sum() for own in counts)
     lengths = np.unique(np.round(intervals[pauses] / usual))
-    return bool(expected > SURPRISE and pauses.sum() >= 2 * len(logs) and len(lengths) > 1)
+    several = pauses.sum() >= 2 * len(logs) and len(lengths) > 1
+    return bool(several and _chance_repeats(logs) > SURPRISE)
+
+
+def _chance_repeats(logs: list[RawTrace]) -> float:
+    """How often a value would come twice running, were the same values sampled at random."""
+    counts = [np.unique(t.value[~np.isnan(t.value)], return_counts=True)[1] for t in logs]
+    return sum((own * (own - 1)).sum() / own.sum() for own in counts)
 
 
 def _step(logs: list[RawTrace]) -> float:

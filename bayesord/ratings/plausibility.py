@@ -1,7 +1,7 @@
 """Signs that ratings were misread or are not what they seem, whatever their format."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,7 @@ MOST_CODES = 3  # At either end of the scale.
 CODE = re.compile(r"-9+(\.9+)?|99+(\.9+)?|-?(88+|77+|9+[78]|255|3276[78]|65535)")
 WALL_CLOCK = 3600  # Seconds. A trace that starts later than this is timed by some other clock.
 MOSTLY = 0.9
+EXCERPT = 10  # Frames running. A stray time or a logged change gives fewer.
 VARIED = 20  # Distinct values. Two raters do not agree on that many by chance.
 
 
@@ -56,6 +57,11 @@ def _is_code(value: float, share: float, repeated: bool, rest: np.ndarray) -> bo
         return distance >= (5 if len(rest) < 3 else 0.5 if value < 0 else 1)
     if value == 9 and likert:
         return distance >= 1
+    if value == -1 and repeated and rest[0] >= 1 and 5 <= rest[-1] <= 10:
+        return True
+    # Sticks are pushed to the scale's end, which is 0 or the next power of ten.
+    if value == 0 or abs(value) == 10 ** np.ceil(np.log10(max(abs(rest).max(), 1))):
+        return False
     exact = repeated or value % 1 == 0
     return exact and (likert or len(rest) >= 8) and share < 0.3 and distance >= 3
 
@@ -72,18 +78,23 @@ def check_clocks(traces: list[RawTrace], trusted: bool, notes: list[str]) -> Non
             continue
         spans.sort(key=lambda span: span[0])
         reach, longest = spans[0][1], max(last - first for first, last, _ in spans)
+        # A clock that starts with the recording, whose parts went to teams or follow on at once.
+        in_parts = spans[0][0] < min(longest, WALL_CLOCK)
+        teams = min(Counter(round(first) for first, *_ in spans).values()) > 1
         for (opens, closes, earlier), (first, last, later) in pairwise(spans):
             who = f"{earlier.rater} and {later.rater}, who both rated {recording},"
             shared = earlier.shared_clock and later.shared_clock
             far = first - reach > longest * (1 if later.end is None else 3)
+            slack = max(1, 2 * (last - first) / len(later.time))
             # Traces of one length that start and end apart by the same few seconds.
             staggered = (
                 first <= reach
                 and opens > max(WALL_CLOCK, longest)
-                and first - opens > max(1, 2 * (last - first) / len(later.time))
+                and first - opens > slack
                 and abs((last - closes) / (first - opens) - 1) < 0.5
             )
             apart = first > reach and (far or not (shared or later.end is not None))
+            apart = apart and not (in_parts and (teams or first - reach <= slack))
             if (apart or staggered) and not trusted:
                 how = "never overlap in time" if apart else f"start {first - opens:g} s apart"
                 advice = (
@@ -155,7 +166,8 @@ def check_coverage(
         ]
     )
     frames = np.array([len(own) for own in values])
-    if not trusted and gaps.sum() > max(MOSTLY * frames.sum(), 200):
+    empty = gaps.sum() > max(MOSTLY * frames.sum(), 200)
+    if empty and not trusted and not _is_in_excerpts(values[gaps.argmax()]):
         worst = traces[gaps.argmax()]
         intervals = np.diff(worst.time[~np.isnan(worst.value)], prepend=worst.time[0])
         after = np.flatnonzero(~np.isnan(worst.value))[intervals.argmax()]
@@ -170,3 +182,8 @@ def check_coverage(
     if len(sparse := np.flatnonzero(gaps > MOSTLY * frames)):
         names = (" ".join(traces[at].key) for at in sparse)
         notes.append(f"Traces that are nearly all gaps: {listed(names, 3)}.")
+
+
+def _is_in_excerpts(values: np.ndarray) -> bool:
+    edges = np.flatnonzero(np.diff(~np.isnan(values), prepend=False, append=False))
+    return bool((edges[1::2] - edges[::2]).min() >= EXCERPT)

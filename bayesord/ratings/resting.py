@@ -8,6 +8,9 @@ SAMPLE = 50_000  # Frames. Shares of a few per cent are known well enough from t
 LEAST_SHARE = 0.04  # Of all frames. A value that raters only pass through or pause at has 1-3%.
 LEAD = 4  # Times commoner than any other value, so that a Likert scale's mode is no rest.
 TREMOR = 0.02  # Of the scale. Values this near the rest are a hand on the resting stick.
+CENTRAL = 0.05  # Of the scale. A range taken from the data is seldom quite symmetric.
+USUAL_RESTS = (0, 5, 50)  # The middles of the usual scales.
+COARSE = 12  # Values. On a Likert scale, raters dwell on every one.
 MARGIN = 0.15  # Of the scale. A rest this near an end means "none", which is the lowest level.
 
 
@@ -41,4 +44,13 @@ def _rest(ratings: Ratings, dimension: str) -> float | None:
     rater = ratings.codes("rater")[trace]
     arrives = resting & (np.diff(trace, prepend=-1).astype(bool) | ~np.roll(resting, 1))
     shared = 2 * len(np.unique(rater[resting])) > len(np.unique(rater))
-    return float(rest) if shared and arrives.sum() >= 3 else None
+    if not shared or arrives.sum() < 3:
+        return None
+
+    # Nor is a plateau. A stick rests in the middle of its scale, or else where it starts.
+    if rest == 0 or abs(rest - (low + high) / 2) <= CENTRAL * (high - low):
+        return float(rest)
+    opens = np.flatnonzero(np.diff(trace, prepend=-1))
+    moves = ~np.logical_and.reduceat(resting, opens)
+    starts = (resting[opens] & moves).sum() > 0.7 * moves.sum()
+    return float(rest) if len(points) > COARSE and (starts or rest in USUAL_RESTS) else None
