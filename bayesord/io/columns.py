@@ -34,6 +34,9 @@ SUMMARIES = set(
     "mean avg average median mode gold goldstandard ewe consensus std sd stdev var variance sum "
     "total count confidence".split()
 )
+# Whole names, since "Total Recall" is a recording. SD is not here, since it may be initials.
+MEANS = set("mean average avg median consensus goldstandard ewe total grandtotal".split())
+SPREADS = set("sum totals subtotal std stdev stddev standarddeviation variance".split())
 COUNTERS = set("index idx id row n no nr number frame sample segment unnamed level".split()) | {""}
 COUNTED = set("frame frames sample session trial block order".split())
 FRAME_WORDS = {"frame", "frames", "sample", "samples"}
@@ -43,6 +46,10 @@ TIME_WORDS = {"time", "timestamp", "start", "begin", "end", "onset", "offset", "
 
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_summary(name: str) -> bool:
+    return "".join(words_of(name)) in MEANS | SPREADS
 
 
 def unit_of(name: str) -> str | None:
@@ -58,7 +65,7 @@ def unit_of(name: str) -> str | None:
 def _core(name: str) -> str:
     """The name without its unit, or a trailing "id", "name" or "number"."""
     words = [word for word in words_of(name) if word not in {*UNIT_WORDS, "in", "hh", "mm", "ss"}]
-    if not words and unit_of(name) and len(name) > 3:
+    if not words and unit_of(name) and (len(name) > 3 or name.casefold() == "sec"):
         return "time"
     if unit_of(name) == "frames":
         return "".join(word for word in words if word not in FRAME_WORDS | NUMBERING) or "frame"

@@ -17,7 +17,7 @@ from bayesord.io import bids, carma, case, elan, matrices, msp, nova, pagan, pra
 from bayesord.io.cells import Table, of_frame, read_tables
 from bayesord.io.columns import ratings_header
 from bayesord.io.naming import Place, path_dimensions, without
-from bayesord.io.request import NotRatings, Request
+from bayesord.io.request import NeedsRate, NotRatings, Request
 from bayesord.io.reshaping import times_as_rows, with_header
 from bayesord.io.sources import refuse_unread
 from bayesord.io.tables import table_traces, without_ignored
@@ -94,7 +94,7 @@ def from_files(
         gc.collect(0)  # A workbook leaves cycles behind.
         advance(done)
     if refusals and not traces:
-        raise next(iter(refusals.values()))
+        raise max(refusals.values(), key=lambda error: isinstance(error, NeedsRate))
     read = {part for path in places if path not in refusals for part in _name_parts(path)}
     for path, error in refusals.items():
         if read & _name_parts(path):

@@ -1,5 +1,6 @@
 """Arrays of raters by frames, or the transpose, from NumPy and MATLAB."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesord.io.request import NotRatings, Request
 from bayesord.io.text import opening
 
 SUFFIXES = {".npy", ".npz", ".mat"}
+NOT_NUMBERS = {"MATLAB_object_decode", "MATLAB_empty"}
 FEW = 8  # Raters. No trace is this short when the other side is longer.
 ORDERED = 0.75  # Neighbours differ by less than this share of what distant cells do.
 
@@ -27,7 +29,10 @@ def read_tables(path: Path, request: Request) -> list[Table]:
     widest = max((array.ndim for array in arrays.values()), default=0)
     arrays = {n: a for n, a in arrays.items() if a.ndim == widest and n.casefold() not in ignored}
     if not arrays:
-        raise NotRatings(f"{path} holds no matrix of numbers, only: {listed(variables)}.")
+        raise NotRatings(
+            f"{path} holds no matrix of numbers, only: {listed(variables)}. Save each matrix of a "
+            "cell array as a variable of its own."
+        )
     if others := [name for name in variables if name not in [*arrays, clock.get("time")]]:
         request.notes.append(f"Left out the variables {listed(others)}.")
     tables = []
@@ -51,8 +56,26 @@ def _variables(path: Path) -> dict[str, Any]:
     with opening(path, "a MATLAB file"):
         if h5py.is_hdf5(path):  # Version 7.3.
             with h5py.File(path) as file:
-                return {name: getattr(node, "__array__", tuple)() for name, node in file.items()}
-        return {name: array for name, array in loadmat(path).items() if name[:2] != "__"}
+                return _fields(file)
+        return _fields(loadmat(path, simplify_cells=True))
+
+
+def _fields(struct: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
+    """MATLAB's variables, and the fields of its structs. What is not numbers comes back empty."""
+    found = {}
+    for name, item in struct.items():
+        if name.startswith(("__", "#")):
+            continue
+        if isinstance(item, Mapping):
+            found |= _fields(item, f"{prefix}{name}.")
+        else:
+            # Version 7.3 stores text and objects as integers, and an empty array as its shape.
+            about = getattr(item, "attrs", {})
+            coded = about.get("MATLAB_class") == b"char" or NOT_NUMBERS & {*about}
+            found[prefix + name] = np.empty(0) if coded or type(item) is list else np.asarray(item)
+    # A lone struct only wraps its fields.
+    lone = not prefix and len({name.partition(".")[0] for name in found}) == 1
+    return {name.split(".", 1)[-1] if lone else name: item for name, item in found.items()}
 
 
 def as_frame(

@@ -24,6 +24,8 @@ HINTS = {
 SHUFFLED = 0.3  # Of rows that go back in time. Past this, the rows' order says nothing.
 REPEATED = 0.25  # Of stamps. Two traces on one clock repeat half of them.
 PEEK = 64  # Rows that are enough to see two evenly timed traces take turns.
+LEAST_ALTERNATING = 40  # Rows. Fewer may zigzag by chance.
+GLANCE = 512  # Rows of an evenly timed trace that are searched for series that alternate.
 
 
 def hint(column: str) -> str:
@@ -58,7 +60,8 @@ class Mixing:
         if len(trace.time) < 4 or self.request.rewinds:
             return
         if trace.survey.shortest > 0.6 * trace.survey.longest:
-            if not any(np.diff(codes[rows][:PEEK]).all() for codes in self.codes.values()):
+            named = any(np.diff(codes[rows][:PEEK]).all() for codes in self.codes.values())
+            if not (named or _alternates(trace.value[len(trace.value) // 3 :][:GLANCE])):
                 return
         assert trace.rows is not None
         time, value = trace.time, trace.value
@@ -84,7 +87,8 @@ class Mixing:
                 f"{trace.origin}: time starts again at row {trace.rows[restart]}, "
                 f"with other values. {advice}"
             )
-        if trace.end is None and _interleaved(time[order], value[order]):
+        time, value = time[order], value[order]
+        if trace.end is None and (_interleaved(time, value) or _alternates(value)):
             raise InputError(
                 f"{trace.place(order[1])}: the rows take turns between several traces. {advice}"
             )
@@ -215,3 +219,18 @@ def _interleaved(time: np.ndarray, value: np.ndarray) -> bool:
     changes = np.nan_to_num(np.diff(value))
     turns = np.sign(changes[1:]) * np.sign(changes[:-1])
     return bool(np.mean(changes[short] != 0) > 0.1 and (turns < 0).sum() > 1.2 * (turns > 0).sum())
+
+
+def _alternates(value: np.ndarray) -> bool:
+    """Whether rows are much more like those two or three rows on than like their neighbours."""
+    if len(value) < LEAST_ALTERNATING or value.dtype.kind != "f":
+        return False
+    near = abs(value[1:] - value[:-1])
+    if 2 * np.count_nonzero(near > 0) < len(near):
+        return False
+    limit = 0.4 * near[near > 0].sum()  # Even white noise gives about 1, not 0.4.
+    for lag in 2, 3:
+        far = abs(value[lag:] - value[:-lag])
+        if 0 < far[far > 0].sum() < limit:
+            return True
+    return False

@@ -103,8 +103,10 @@ def rating_values(table: Table, column: str, request: Request) -> np.ndarray:
     used = {text for text, count in zip(texts, counts, strict=True) if count}
     # Whether a dash is a rating or a blank shows only beside the other raters' ratings.
     signs = used & {*SIGNS} - {"0"} and all(t in SIGNS or t.casefold() in MISSING for t in used)
+    ranked = parsed[:-1] if category_order(cells) else []
     if (
         signs
+        or (np.diff(np.array(ranked, float)) < 0).any()  # An order such as 3 < 2 < 1.
         or any(word_key(text) in declared and not NUMBER.fullmatch(text) for text in used)
         or counts @ is_word > counts @ np.isfinite(np.array(parsed, float))
     ):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesord.errors import InputError, require_choice, require_positive
 from bayesord.io import formats, pagan, sources
-from bayesord.io.columns import ROLES, SECONDS_IN, words_of
+from bayesord.io.columns import MEANS, ROLES, SECONDS_IN, words_of
 from bayesord.io.layout import NUMBER
 from bayesord.io.request import Request
 from bayesord.progress import progress
@@ -25,8 +25,6 @@ from bayesord.ratings.raw import RawTrace
 from bayesord.ratings.segments import word_key
 
 type Source = str | os.PathLike[str] | pd.DataFrame | np.ndarray | Any  # Any: polars and Arrow
-
-MEANS = {"mean", "average", "avg", "median", "consensus", "goldstandard", "ewe"}
 
 
 def read_ratings(

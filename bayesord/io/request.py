@@ -1,4 +1,4 @@
-"""What the user asked of the readers, and the two refusals that a caller may act on."""
+"""What the user asked of the readers, and the refusals that a caller may act on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,10 @@ class NeedsRate(InputError):
     """Ratings that are counted in rows or frames, read without a rate."""
 
 
+class MaybeRatings(NeedsRate, NotRatings):
+    """Columns of numbers with no times. Beside files that have times, they are something else."""
+
+
 @dataclass(frozen=True)
 class Request:
     columns: Mapping[str, str] = field(default_factory=dict)  # role: the user's column
@@ -27,9 +31,9 @@ class Request:
     rewinds: bool = False  # the tool logs as the rater seeks, so time may go back within a trace
     notes: list[str] = field(default_factory=list)
 
-    def frame_rate(self, cause: str, otherwise: str = "") -> float:
+    def frame_rate(self, cause: str, otherwise: str = "", sure: bool = True) -> float:
         if self.rate is None:
-            raise NeedsRate(
+            raise (NeedsRate if sure else MaybeRatings)(
                 f"{cause}. Say how many there are in a second with rate= (--frame-rate).{otherwise}"
             )
         return self.rate

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError
-from bayesord.io import columns
+from bayesord.io import columns, matrices
 from bayesord.io.cells import Table
 from bayesord.io.mixing import hint
 from bayesord.io.naming import Place
@@ -25,6 +25,10 @@ def with_header(table: Table, request: Request) -> Table:
     """Name the columns of a table that has no header: times and values, or segments."""
     frame = table.frame.dropna(how="all")
     width, times = frame.shape[1], []
+    numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
+    if numeric and width > max(2 * len(frame), matrices.FEW):  # A matrix, with a row a rater.
+        frame = matrices.as_frame(frame.to_numpy(float), table.origin, request)
+        return replace(table, frame=frame, headed=frame.columns[0] != "1")
     for name in frame.columns[:2]:
         try:
             times.append(read_times(replace(table, frame=frame), name, Request()).values)
@@ -76,6 +80,15 @@ def times_as_rows(table: Table, place: Place, request: Request) -> tuple[Table, 
     ):
         return None
 
+    first, *_, last = map(header.index, stamps)
+    for name in header[first:last]:
+        if name not in stamps and not is_blank(frame[[name]]).all():
+            raise InputError(
+                f"{table.origin}: the column {name!r} stands among the times, but is not written "
+                f"like {header[first]!r}. Correct its header, or leave it out with ignore= "
+                "(--ignore)."
+            )
+    frame = _without_summaries(frame, labels, list(stamps), request)
     heads = Table(pd.DataFrame({"time": list(stamps.values())}), f"{table.origin}, in the header")
     unit = request.time_unit or unit
     time = read_times(heads, "time", replace(request, time_unit=unit))
@@ -96,6 +109,25 @@ def times_as_rows(table: Table, place: Place, request: Request) -> tuple[Table, 
     long = long.assign(time=np.tile(time.values, len(frame)), value=np.column_stack(values).ravel())
     request = replace(request, time_unit=None if time.kind == "bare" else "s", rate=None)
     return replace(table, frame=long), request
+
+
+def _without_summaries(
+    frame: pd.DataFrame, labels: list[str], stamps: list[str], request: Request
+) -> pd.DataFrame:
+    """Spreadsheets end in rows such as "Total" and "SD"."""
+    for name in labels:
+        codes, texts = distinct(frame[name])
+        summary = np.array([columns.is_summary(text) for text in texts])[codes]
+        sd = np.array([text.casefold() == "sd" for text in texts])[codes]
+        if sd.any():  # A rater's initials, unless the numbers are the others' spread.
+            values = frame[stamps].astype(object).apply(pd.to_numeric, errors="coerce")
+            spread = values[~(summary | sd)].std()
+            summary |= sd & ((values - spread).abs().mean(axis=1) < spread.mean() / 3).to_numpy()
+        if summary.any() and not summary.all():
+            notes = (f"Left out the row {texts[at]!r}: it is a summary." for at in codes[summary])
+            request.notes.extend(notes)
+            frame = frame[~summary]
+    return frame
 
 
 def _with_raters(

@@ -82,7 +82,7 @@ def _from_texts(texts: list[str], table: Table, column: str, request: Request) -
             rate = request.frame_rate(
                 f"{table.origin}: the times in {column!r}, such as {some[-1]}, end in frames",
                 ""
-                if some[-1].count(":") > 2
+                if some[-1].count(":") > 2 or ";" in some[-1]
                 else " If they are hh:mm:ss, pass time_unit='s' (--time-unit).",
             )
             frames = [_frame_number(found, rate) if found else np.nan for found in fields]

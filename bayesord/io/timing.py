@@ -192,14 +192,15 @@ def row_times(
                 f"{cause}. If {name!r} holds the times, pass columns={{'time': {name!r}}} "
                 "(--column time=NAME). If it does not, leave it out with ignore= (--ignore)."
             )
-    if place.searched and request.rate is None:
-        texts = (distinct(table.frame[name][:20])[1][0] for name in others)
-        if any(text[:1].isalpha() for text in texts):
+    for cells in (table.frame[name] for name in others if place.searched):
+        # Even where rows may be frames, a name on each row makes a list of people or clips.
+        if distinct(cells[:20])[1][0][:1].isalpha() and (request.rate is None or cells.is_unique):
             raise NotRatings(f"{cause}. It has: {listed(table.frame)}.")
     rate = request.frame_rate(
         f"{table.origin} has no times, so each row is taken for a frame",
         " If a column does hold times, pass columns={'time': NAME} (--column time=NAME)."
         * table.headed,
+        sure="value" in roles or not table.headed,
     )
     request.notes.append(f"There are no times, so frames are {rate:g} a second from 0 s.")
     position = np.empty(size)
