@@ -19,7 +19,7 @@ from bayesord.fitted.labelling import Labelling, Names
 from bayesord.fitted.model import FittedModel
 from bayesord.fitted.paper import PaperModel
 from bayesord.fitted.sampled import Sampler
-from bayesord.limits import require_room
+from bayesord.limits import require_few_draws, require_room
 from bayesord.priors import Prior, with_defaults
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
@@ -277,6 +277,7 @@ def fit_posterior(
     sampler = Sampler(draws, tune, chains, accept, max_depth)
     for name, number in (sampler._asdict() | {"1 - target_accept": 1 - accept}).items():
         require_positive(name, number)
+    require_few_draws(chains, draws, tune)
     model = build_model(
         ratings,
         states,

@@ -12,6 +12,7 @@ from bayesord.errors import InputError
 # The rest is a margin for other readers and tables.
 BYTES_FOR_FRAME = 50
 BYTES_FOR_STATE = 12  # Of each frame: its float32 probability, and two copies while it is saved.
+MOST_ITERATIONS = 2_000_000  # Of all chains. Hundreds of times what any estimate here needs.
 ALWAYS_FITS = 100_000  # Frames that take less than the libraries do, and so are not checked.
 
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -45,6 +46,14 @@ def free_memory() -> int:
         if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             left.append(limit - process.memory_info().vms)
     return max(min(left), 0)
+
+
+def require_few_draws(chains: int, draws: int, tune: int) -> None:
+    if chains * (draws + tune) > MOST_ITERATIONS:
+        raise InputError(
+            f"{chains:,} chains of {draws:,} draws and {tune:,} for tuning are over the limit of "
+            f"{MOST_ITERATIONS:,} in all. Ask for fewer; 4 chains of 1,000 draws are usual."
+        )
 
 
 def require_room(frames: float, states: int = 3) -> None:
