@@ -16,7 +16,7 @@ from test_cli import contents
 import bayesord as bo
 from bayesord import limits
 from bayesord.cli import main
-from bayesord.cli.folder import RECORD
+from bayesord.io.record import RECORD
 
 EVERYTHING = "--format csv parquet eaf textgrid --windows 10 --pairs --runs"
 PLAIN = {RECORD, "fit.nc"} | {
@@ -246,3 +246,45 @@ def test_options_may_repeat_what_a_saved_fit_has(fit):
     fit.save("saved/fit.nc")
     assert convert("--using saved --method em --states 3 --seed 0") == 0
     assert len(pd.read_csv("out/labels.csv")) == len(fit.labels())
+
+
+def as_written_by_the_first_release(folder):
+    for name in names_in(folder) - {"fit.nc"}:
+        if name == RECORD or name in ("raters.csv", "reliability.csv"):
+            Path(folder, name).unlink()
+
+
+def test_corrected_labels_are_kept_in_a_folder_with_no_record(capsys):
+    assert convert() == 0
+    as_written_by_the_first_release("out")
+    later = Path("out/fit.nc").stat().st_mtime + 600
+    os.utime("out/labels.csv", (later, later))
+    assert convert() == 2 and "labels.csv has been changed" in one_line(capsys)
+
+
+@pytest.mark.parametrize("evaluated_again", [False, True])
+def test_scores_and_runs_go_from_a_folder_with_no_record(evaluated_again):
+    assert convert("--runs") == 0
+    as_written_by_the_first_release("out")
+    Path("out/change_consensus.csv").write_text("dimension,span,baseline,hmm,reason\n")
+    assert not evaluated_again or main("evaluate out -o out".split()) == 0
+    assert convert() == 0 and not names_in("out") & {"runs.csv", "change_consensus.csv"}
+
+
+def test_results_beside_their_ratings_are_not_read_as_ratings():
+    assert main("convert . -o . --no-report".split()) == 0
+    labels = Path("labels.csv").read_bytes()
+    assert main("convert . -o . --no-report".split()) == 0
+    assert Path("labels.csv").read_bytes() == labels
+
+
+def test_a_saved_fit_takes_no_other_neutral_value(fit, capsys):
+    fit.save("saved.nc")
+    assert convert("--using saved.nc --neutral 0") == 2 and "contradicts" in one_line(capsys)
+    assert convert("--using saved.nc --neutral none") == 0
+
+
+@pytest.mark.parametrize("option", ["--draws", "--tune", "--chains"])
+def test_absurd_numbers_of_draws_are_refused(option, capsys):
+    assert convert(f"--method posterior {option} 1000000000") == 2
+    assert "over the limit" in one_line(capsys)

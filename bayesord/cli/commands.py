@@ -110,6 +110,9 @@ def _refuse_contradicting(saved: Fit, options: Namespace) -> None:
     _refuse_options(options, DESIGN_OPTIONS, "needs a new fit, and cannot go with a saved one")
     held = saved.settings | {"method": saved.method, "states": saved.states, "step": saved.step}
     held["names"] = next(iter(saved.names.values()))
+    rest = None if options.neutral is False else options.neutral
+    if options.neutral is not None and rest != saved.training.neutral:
+        raise InputError("--neutral contradicts the saved fit, whose levels are set. Leave it out.")
     # Pairs are drawn afresh, so there a seed has a use of its own.
     fixed = [name for name in FITTING_OPTIONS if name != "seed" or not vars(options).get("pairs")]
     for name, value in given(options, *fixed).items():

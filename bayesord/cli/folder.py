@@ -4,18 +4,16 @@ A record in the folder lists each file that a command wrote, with a checksum. So
 deleted only if it is known to be bayesord's and unchanged, never for its name alone.
 """
 
-import json
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from bayesord.errors import InputError, listed
 from bayesord.io import kinds, writing
+from bayesord.io.record import Entry, read_record, write_record
 from bayesord.threads import in_threads
 
-RECORD = "bayesord-files.json"
 # A new fit outdates the evaluation of the one before it. A speech model took too long to lose.
 OUTDATES = {"convert": ("convert", "evaluate")}
 # Folders written by 0.1.0 have no record. There, these columns tell convert's tables.
@@ -29,11 +27,14 @@ UNRECORDED_TABLES = {
     "pairs": ("first_start", "direction", "support"),
     "comparisons": ("from_state", "comparison"),
 }
-
-
-class Entry(NamedTuple):
-    command: str
-    checksum: int
+# And these are all the columns of evaluate's tables, after the dimension.
+UNRECORDED_SCORES = {
+    "agreement_statistics.csv": "of statistic value reason",
+    "change_consensus.csv": "span baseline hmm reason",
+    "inter_rater_agreement.csv": "span interval baseline hmm reason",
+    "quantisation.csv": "labels rmse rmse_sd printed separation",
+}
+COPYING = 10  # Seconds by which copying a folder may leave its tables newer than its fit.
 
 
 def _checksum(path: Path) -> int:
@@ -62,14 +63,7 @@ class OutputFolder:
         self._read_record()
 
     def _read_record(self) -> None:
-        self.record: dict[str, Entry] = {}
-        if not (self.path / RECORD).exists():
-            return
-        try:
-            entries = json.loads((self.path / RECORD).read_bytes())["files"].items()
-            record = {name: Entry(**entry) for name, entry in entries}
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{self.path / RECORD} is not bayesord's record. Move it.") from None
+        record = read_record(self.path)
         self.record = {name: entry for name, entry in record.items() if self._holds(name)}
 
     def _holds(self, name: str) -> bool:
@@ -82,14 +76,24 @@ class OutputFolder:
         redrawn = name == "report.html" and _made_by_convert(self.path, name)
         return redrawn or _checksum(self.path / name) == self.record[name].checksum
 
+    def _seconds_after_fit(self, name: str) -> float | None:
+        """0.1.0 saved its fit after its tables and tiers, so a newer one has been edited."""
+        fit, path = self.path / "fit.nc", self.path / name
+        if "fit.nc" in self.record or not (fit.exists() and path.exists()):
+            return None
+        return path.stat().st_mtime - fit.stat().st_mtime
+
     def _refuse_losing(self, name: str) -> None:
         target = self.path / name
         writing.refuse_overwriting(target, self.inputs)
         if name not in self.record:
-            return
-        if (writer := self.record[name].command) not in self.outdated_commands:
+            late = (self._seconds_after_fit(name) or 0) > COPYING
+            changed = late and name != "report.html" and _made_by_convert(self.path, name)
+        elif (writer := self.record[name].command) not in self.outdated_commands:
             raise InputError(f"{target} is a result of `{writer}`. Choose another output folder.")
-        if not self._is_unchanged(name):
+        else:
+            changed = not self._is_unchanged(name)
+        if changed:
             raise InputError(
                 f"{target} has been changed since bayesord wrote it, and would be lost. "
                 "Move it, or choose another output folder."
@@ -99,10 +103,9 @@ class OutputFolder:
         """Refuse before the work, and not after it, if these files cannot be written."""
         for name in names:
             target = self.path / name
-            writing.refuse_overwriting(target, self.inputs)
-            if name in self.record:
-                self._refuse_losing(name)
-            elif self.command == "convert" and target.exists() and target.stat().st_size:
+            self._refuse_losing(name)
+            unknown = self.command == "convert" and name not in self.record
+            if unknown and target.exists() and target.stat().st_size:
                 if not _made_by_convert(self.path, name):
                     raise InputError(
                         f"{target} is not an earlier result, and would be lost. "
@@ -117,8 +120,11 @@ class OutputFolder:
             name for name in self.record if self.record[name].command in self.outdated_commands
         ]
         earlier = dict(zip(names, in_threads(self._is_unchanged, names), strict=True))
-        fit = self.path / "fit.nc"
         if self.command == "convert":
+            for name, columns in UNRECORDED_SCORES.items():
+                if name not in self.record and self._holds(name):
+                    if kinds.kind_of(self.path / name).columns == {"dimension", *columns.split()}:
+                        earlier[name] = self._seconds_after_fit(name) is not None
             for path in (
                 *self.path.glob("*.*"),
                 *self.path.glob("labels/*"),
@@ -128,9 +134,8 @@ class OutputFolder:
                 known = path.stem in (*UNRECORDED_TABLES, "report") or name != path.name
                 if known and name not in self.record and self._holds(name):
                     if _made_by_convert(self.path, name):
-                        # The fit was saved after the labels, so anything newer may be edited.
-                        older = fit.exists() and path.stat().st_mtime <= fit.stat().st_mtime
-                        earlier[name] = name == "report.html" or (older and not self.record)
+                        after = self._seconds_after_fit(name)
+                        earlier[name] = name == "report.html" or (after is not None and after <= 0)
         return earlier
 
     @contextmanager
@@ -155,8 +160,7 @@ class OutputFolder:
             record = {name: entry for name, entry in self.record.items() if name not in stale}
             for name, checksum in zip(written, checksums, strict=True):
                 record[name] = Entry(self.command, checksum)
-            files = {name: entry._asdict() for name, entry in record.items()}
-            (scratch / RECORD).write_text(json.dumps({"files": files}, indent=1))
+            write_record(scratch, record)
             writing.move_in(scratch, self.path, stale)
         for inner in {Path(name).parent for name in stale} - {Path()}:
             with suppress(OSError):

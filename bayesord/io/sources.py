@@ -12,6 +12,7 @@ from typing import NamedTuple
 from bayesord.errors import InputError, listed, require_choice
 from bayesord.io import matrices
 from bayesord.io.naming import Place, path_dimensions
+from bayesord.io.record import RECORD, read_record
 from bayesord.io.request import Request
 from bayesord.io.text import plain
 from bayesord.ratings import KEYS
@@ -90,12 +91,16 @@ def _is_copy(path: Path, found: dict[Path, Found]) -> bool:
 
 def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     paths, others = [], []
+    # The demo's ratings are the only output that is meant to be read again.
+    results = {RECORD, *(n for n, entry in read_record(folder).items() if entry.command != "demo")}
     for name in in_order(glob.glob("**/*", root_dir=folder, recursive=True)):
         path = folder / name
         if not path.is_file() or path.name.startswith("~$") or path.name.endswith("~"):
             continue
         if any((folder / above / "fit.nc").exists() for above in Path(name).parents[:-1]):
             notes.append("Passed over a folder of earlier output.")
+        elif Path(name).as_posix() in results:
+            notes.append("Passed over the files of an earlier run.")
         elif plain(path).suffix.lower() in READABLE:
             paths.append(path)
         else:
