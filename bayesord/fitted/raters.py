@@ -74,7 +74,8 @@ class RaterModel(FittedModel):
             yield distinct_levels(labelling, self.estimates)
 
     def how_scaled(self) -> list[str]:
-        if self.estimates.keys[dims.RATER].nunique() == 1:
+        own_values = all(population.pinned.all() for population in self.populations.values())
+        if own_values or self.estimates.keys[dims.RATER].nunique() == 1:
             return []
         return [
             "Raters were put on a common scale, each by an offset and a gain that matched their "
