@@ -40,8 +40,13 @@ def browser():
         )
 
 
+@pytest.fixture(scope="module")
+def desktop(browser):
+    return browser.new_context()
+
+
 @pytest.fixture
-def open_page(browser, tmp_path):
+def open_page(browser, desktop, tmp_path):
     """Opens a fit's page, or a file. It must ask for nothing, and raise no error or dialog."""
     pages, trouble = [], []
 
@@ -49,7 +54,7 @@ def open_page(browser, tmp_path):
         path = source if isinstance(source, os.PathLike) else tmp_path / f"{len(pages)}.html"
         if path is not source:
             bo.write_report(source, path)
-        pages.append(page := browser.new_page(**device))
+        pages.append(page := browser.new_page(**device) if device else desktop.new_page())
         own = "data:", "blob:", path.as_uri()
         page.on("request", lambda asked: asked.url.startswith(own) or trouble.append(asked.url))
         for event in "console", "pageerror", "dialog":

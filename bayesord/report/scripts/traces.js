@@ -3,7 +3,7 @@ import { ASIDE, INK, RULE, axisBelow, box, clamp, extent, filled, fitted, key, p
 import { data } from "series.js";
 
 export const LEFT = 52, RIGHT = 8;
-const TOP = 22, OVERLAY_HEIGHT = 220;
+const TOP = 22, OVERLAY_HEIGHT = 220, LINE_HEIGHT = 13;
 const MOST_CORNERS = 100_000; // In all the grey lines of a crowd, which is drawn more coarsely.
 const SPIKES = 0.1; // Stretching makes spikes of relative traces that barely move. So many ends are cut off.
 const BAND = "color-mix(in srgb, var(--link) 35%, var(--paper))";
@@ -67,7 +67,8 @@ const labelled = (series) => (point, state) => 100 * (series.state(point) === st
 const percents = (series, kind) => (point, state) => series.percent(kind, point, state);
 
 function valueAxis({ words }, y, spacing) {
-  const ticks = y.ticks(spacing).filter((tick) => !words.length || tick in words);
+  const all = y.ticks(spacing).filter((tick) => !words.length || tick in words);
+  const ticks = y(all[0]) - y(all[1]) < LINE_HEIGHT ? [all[0], all.at(-1)] : all;
   return ticks.flatMap((tick) => [
     stroked(`M${LEFT - 3} ${y(tick)}h3`, ASIDE),
     text(fitted(words[tick] ?? `${tick}`, LEFT - 5), LEFT - 5, y(tick), "end"),
