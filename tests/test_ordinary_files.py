@@ -45,6 +45,13 @@ def test_codes_beside_a_short_scale(code):
         bo.read_ratings(long(with_value(walks(), slice(50, 53), code)))
 
 
+@pytest.mark.parametrize("scale", [None, (1, 9)])
+def test_advice_keeps_the_codes_already_given(scale):
+    values = with_value(with_value(walks(), slice(50, 53), 99), slice(70, 73), -9)
+    with pytest.raises(bo.InputError, match="--missing 99 -9"):
+        bo.read_ratings(long(values), missing=99, scale=scale)
+
+
 @pytest.mark.parametrize(
     ("frames", "value", "digits", "rest"),
     [

@@ -62,7 +62,7 @@ def _variables(path: Path) -> dict[str, Any]:
 
 def _fields(struct: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     """MATLAB's variables, and the fields of its structs. What is not numbers comes back empty."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, item in struct.items():
         if name.startswith(("__", "#")):
             continue

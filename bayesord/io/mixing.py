@@ -232,5 +232,5 @@ def _alternates(value: np.ndarray) -> bool:
     for lag in 2, 3:
         far = abs(value[lag:] - value[:-lag])
         if 0 < far[far > 0].sum() < limit:
-            return True
+            return len(np.unique(value)) > 2  # Two values alternate by chance.
     return False

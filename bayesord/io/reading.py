@@ -104,7 +104,7 @@ def read_ratings(
         raw = _only(_only(raw, "recording", _as_list(recordings)), "dimension", request.dimensions)
         raw = _without_means(raw, request.notes)
         _refuse_near_names(raw)
-        settings = Settings(scale, categories, neutral, zero_time, hold, drop_conflicts)
+        settings = Settings(scale, categories, neutral, zero_time, hold, drop_conflicts, numbers)
         ratings = assemble(raw, settings, request.notes)
     return replace(ratings, files=tuple(path.resolve() for path in places))
 

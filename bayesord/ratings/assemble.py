@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     zero_time: bool | None
     hold: bool | None
     drop_conflicts: bool
+    missing: Sequence[float]  # already gaps; advice that adds a code must keep these
 
 
 def assemble(raw: list[RawTrace], settings: Settings, notes: list[str]) -> Ratings:
@@ -55,7 +56,9 @@ def assemble(raw: list[RawTrace], settings: Settings, notes: list[str]) -> Ratin
         if any(trace.value.dtype.kind != "f" for trace in members):
             members[:], words[name] = _ranked_words(members, order)
             scales[name] = (0.0, len(words[name]) - 1.0)
-        elif found := _scale(members, _for_dimension(settings.scale, name), neutral):
+        elif found := _scale(
+            members, _for_dimension(settings.scale, name), neutral, settings.missing
+        ):
             scales[name] = found
             if raw[0].end is not None and (points := _likert_points(members, found)):
                 words[name] = points
@@ -132,7 +135,9 @@ def _ranked_words(
     return list(map(as_ranks, traces)), words
 
 
-def _scale(traces: list[RawTrace], declared: Scale | None, neutral: float | None) -> Scale | None:
+def _scale(
+    traces: list[RawTrace], declared: Scale | None, neutral: float | None, missing: Sequence[float]
+) -> Scale | None:
     """The user's scale, else the files' own, else the range of the whole dimension."""
     stated = {trace.scale: trace.origin for trace in traces if trace.scale}
     if declared is None and len(stated) > 1:
@@ -155,12 +160,12 @@ def _scale(traces: list[RawTrace], declared: Scale | None, neutral: float | None
         sample = ((trace.value < low - slack) | (trace.value > high + slack)).argmax()
         cause = f"lies outside the scale {low:g} to {high:g}" if known else "cannot be a rating"
         value = f"{trace.value[sample]:.10g}"
-        advice = f" If it means no rating, pass missing=[{value}] (--missing {value})."
+        advice = " " + plausibility.advice_on_missing([*missing, trace.value[sample]])
         raise InputError(f"{trace.place(sample)}: the value {value} {cause}.{advice * bool(known)}")
     if lowest.min() > highest.max():
         return None
     if not known and not traces[0].session:  # PAGAN's unbounded traces may go anywhere.
-        plausibility.refuse_codes(traces)
+        plausibility.refuse_codes(traces, missing)
     low, high = known or (lowest.min(), highest.max())
     if neutral is not None and not low <= neutral <= high:
         raise InputError(

@@ -51,7 +51,7 @@ def _is_sparse(trace: RawTrace) -> bool:
     if not trace.shared_clock or rated == rows:
         return False
     # The busier of two raters fills most rows, but the empty ones are scattered, unlike gaps.
-    return rated < 0.6 * rows or np.diff(np.isnan(trace.value)).mean() > 0.25
+    return bool(rated < 0.6 * rows or np.diff(np.isnan(trace.value)).mean() > 0.25)
 
 
 def _rated(trace: RawTrace) -> RawTrace:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +19,14 @@ EXCERPT = 10  # Frames running. A stray time or a logged change gives fewer.
 VARIED = 20  # Distinct values. Two raters do not agree on that many by chance.
 
 
-def refuse_codes(traces: list[RawTrace]) -> None:
+def advice_on_missing(codes: Sequence[float]) -> str:
+    texts = [f"{code:.10g}" for code in codes]
+    return (
+        f"If it means no rating, pass missing=[{', '.join(texts)}] (--missing {' '.join(texts)})."
+    )
+
+
+def refuse_codes(traces: list[RawTrace], missing: Sequence[float]) -> None:
     """One dimension's exact values that lie far from all the rest, as 99 does for "no rating"."""
     stride = sum(len(trace.value) for trace in traces) // SAMPLE + 1
     ends = [end for trace in traces for end in (trace.survey.lowest, trace.survey.highest)]
@@ -27,12 +35,10 @@ def refuse_codes(traces: list[RawTrace]) -> None:
         codes = _far_values(np.concatenate([trace.value for trace in traces]))
     if codes:
         trace = next(trace for trace in traces if codes[0] in trace.value)
-        texts = [f"{code:.10g}" for code in codes]
         raise InputError(
-            f"{trace.place((trace.value == codes[0]).argmax())}: the value {texts[0]} lies far "
-            f"from all other ratings. If it means no rating, pass missing=[{', '.join(texts)}] "
-            f"(--missing {' '.join(texts)}). If it is a rating, declare the scale with scale= "
-            "(--scale)."
+            f"{trace.place((trace.value == codes[0]).argmax())}: the value {codes[0]:.10g} lies "
+            f"far from all other ratings. {advice_on_missing([*missing, *codes])} If it is a "
+            "rating, declare the scale with scale= (--scale)."
         )
 
 
@@ -60,7 +66,7 @@ def _is_code(value: float, share: float, repeated: bool, rest: np.ndarray) -> bo
     if value == -1 and repeated and rest[0] >= 1 and 5 <= rest[-1] <= 10:
         return True
     # Sticks are pushed to the scale's end, which is 0 or the next power of ten.
-    if value == 0 or abs(value) == 10 ** np.ceil(np.log10(max(abs(rest).max(), 1))):
+    if value == 0 or abs(value) == 10 ** np.ceil(np.log10(np.abs(rest).max(initial=1))):
         return False
     exact = repeated or value % 1 == 0
     return exact and (likert or len(rest) >= 8) and share < 0.3 and distance >= 3
