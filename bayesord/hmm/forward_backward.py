@@ -41,6 +41,7 @@ from bayesord.hmm.lanes import (
     local,
     log2,
     mantissa,
+    prefetch,
     scatter,
     with_lane,
 )
@@ -48,6 +49,8 @@ from bayesord.hmm.steps import Steps
 
 # Longer traces are redone block by block on the way back, so memory does not grow with them.
 BLOCK = 2048
+NUMBERS_IN_LINE = 8  # Of the cache.
+FETCHED_FRAMES = 32  # By then the processor has seen the pattern, and reads ahead by itself.
 
 
 class Sums(NamedTuple):
@@ -191,6 +194,34 @@ def _copy_out(
                     target[frame, k] = in_lane(found[t, k], lane)
 
 
+@inlined
+def _fetch_rows(array: np.ndarray, row: int, width: int) -> None:
+    for place in range(row * width, (row + WIDTH) * width, NUMBERS_IN_LINE):
+        prefetch(array, place)
+
+
+@inlined
+def _fetch_ahead(
+    coming: np.ndarray, traces: Traces, models: Parameters, sums: Sums, states: int
+) -> None:
+    """Ask for the memory of the next traces. Short ones end before the processor sees a pattern
+    in their reads, and waiting for memory then takes as long as all the arithmetic."""
+    width = 1 if traces.values.ndim == 1 else states
+    for trace in coming:
+        first, count = (
+            traces.first[trace] * width,
+            min(traces.length[trace], FETCHED_FRAMES) * width,
+        )
+        for place in range(first, first + count + NUMBERS_IN_LINE - 1, NUMBERS_IN_LINE):
+            prefetch(traces.values, place)
+    trace = coming[0]  # The posterior's traces come in the order of their rows.
+    for array in models.mean, models.sd, models.initial, sums.initial_slope, sums.ending:
+        _fetch_rows(array, trace, states)
+    _fetch_rows(sums.moments, trace, 3 * states)
+    _fetch_rows(models.transition, trace, states * states)
+    _fetch_rows(sums.transition_slope, trace, states * states)
+
+
 @kernel
 def forward_backward(
     chosen: np.ndarray,  # the traces to run; fastest when neighbours have like lengths
@@ -216,6 +247,8 @@ def forward_backward(
 
     for base in range(0, len(chosen), WIDTH):
         longest, rows = load(group, traces, models, power, chosen[base:]), group.rows
+        if base + WIDTH < len(chosen):
+            _fetch_ahead(chosen[base + WIDTH : base + 2 * WIDTH], traces, models, sums, states)
         if steps is not None:
             steps.load(room, group)
         digits, scale = fill(1.0), fill(0.0)

@@ -271,6 +271,21 @@ def scatter(_: Any, array: Any, rows: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Ask the cache for `array.flat[place]` ahead of its use. Any place is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [address, to_read, keep_close, as_data])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def store_bytes(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """`array[*index, :] = vector`, for contiguous int8 whose last axis is `WIDTH` long."""
 
