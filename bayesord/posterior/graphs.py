@@ -1,11 +1,15 @@
 """Working out a PyTensor graph node by node, which needs no compiling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import constant_fold
+from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
+from pymc.pytensorf import constant_fold, find_rng_nodes, replace_rng_nodes, reseed_rngs
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph import Apply, Constant, Variable
@@ -59,6 +63,29 @@ def walk(
             found = apply(node, inputs)
         known.update(zip(node.outputs, found, strict=True))
     return [value_of(output) for output in outputs]
+
+
+def initial_point(
+    model: pm.Model, overrides: Mapping[str, np.ndarray] | None = None, seed: int = 0
+) -> dict[Any, np.ndarray]:
+    """What `model.initial_point` gives, by value variable. `overrides` are initial values."""
+    tensors = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=model.rvs_to_initial_values
+        | convert_str_to_rv_dict(model, dict(overrides or {})),
+        return_transformed=True,
+    )
+    tensors = replace_rng_nodes(tensors)
+    reseed_rngs(find_rng_nodes(tensors), seed)
+    return dict(zip(model.value_vars, map(np.array, walk(tensors, {})), strict=True))
+
+
+@contextmanager
+def without_tracebacks() -> Iterator[None]:
+    """PyTensor notes where each node was made, which is a sixth of the time of making ours."""
+    with pytensor.config.change_flags(traceback__limit=0):
+        yield
 
 
 def present_shapes(tensors: Sequence[Any]) -> list[tuple[int | None, ...]]:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.linalg import helmert
 
 from bayesord.dims import DIMENSION, STATE
 from bayesord.posterior.arrays import ModelArrays, RatingsModel
 from bayesord.posterior.design import Design, Observations
 from bayesord.posterior.distribution import HiddenMarkov
+from bayesord.posterior.graphs import without_tracebacks
 from bayesord.posterior.level_model import level_jitter, levels
 from bayesord.posterior.parts import as_data, rows
 from bayesord.posterior.solutions import fix_scoring_levels
@@ -36,7 +38,7 @@ class HierarchicalModel(RatingsModel):
     def __init__(self, arrays: ModelArrays, design: Design, options: Options) -> None:
         super().__init__(arrays, design.coords)
         self.design, self.options = design, options
-        with self:
+        with self, without_tracebacks():
             mean, sd = levels(design.levels, options.priors)
             self.solutions = fix_scoring_levels(self, design.levels, self._valid_start())
             self.trace_transition = _build(design, options.priors, mean, sd)
@@ -78,12 +80,22 @@ class HierarchicalModel(RatingsModel):
         return tuple(term.name for term in terms if term.name not in self.own_names)
 
 
+def _initial_logit(prior: Prior, states: int) -> Any:
+    """The data fix the logits' differences and never their sum, so the sampler is given those as
+    its axes. Turning the axes leaves independent normals as they are."""
+    name, axes = "initial_logit", (DIMENSION, STATE)
+    if prior.distribution != "Normal":
+        return prior.variable(name, axes)
+    raw = Prior("Normal", **prior.parameters | {"mu": 0}).variable(f"{name}_raw", axes)
+    logit = prior.parameters.get("mu", 0) + raw @ helmert(states, full=True)
+    return pm.Deterministic(name, logit, dims=axes)
+
+
 def _build(design: Design, priors: dict[str, Prior], mean: Any, sd: Any) -> Any:
     """Add all but the levels to the current model. Returns each trace's typical matrix."""
     observations: Observations = as_data(design.observations)
     by_trace = transitions(design.transitions, priors)
-    logit = priors["initial_logit"].variable("initial_logit", (DIMENSION, STATE))
-    initial = pt.special.softmax(logit, axis=-1)
+    initial = pt.special.softmax(_initial_logit(priors["initial_logit"], design.states), axis=-1)
     pm.Deterministic("initial", initial, dims=(DIMENSION, STATE))
     HiddenMarkov(
         "rating",

@@ -12,13 +12,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.initial_point import make_initial_point_fn
 
 from bayesord.errors import InputError, listed, require_positive
 from bayesord.fitted.convergence import with_arviz_names
 from bayesord.fitted.sampled import Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
+from bayesord.posterior.graphs import initial_point
 from bayesord.posterior.internals import DENSITY, c_address, nutpie_target
 from bayesord.posterior.tape import Runner, Tape, record
 from bayesord.posterior.tape.machine import FUNCTION, call, pointer, run
@@ -95,8 +95,7 @@ def sample_model(
         raise InputError(f"NUTS cannot sample discrete variables: {listed(discrete)}.")
     names = [variable.name for variable in model.unobserved_RVs] if keep is None else list(keep)
     with progress("Preparing the model"):
-        initial = make_initial_point_fn(model=model, overrides=dict(start or {}))(seed)
-        point = {variable: initial[variable.name] for variable in model.value_vars}
+        point = initial_point(model, start, seed)
         density = density_tape(model, point, check_bounds, logp)
         tensors = [*(model[name] for name in names), *(also.tensors if also else ())]
         results = record(point, model.replace_rvs_by_values(tensors))

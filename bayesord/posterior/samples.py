@@ -28,8 +28,9 @@ def samples_of(model: pm.Model, draws: Draws) -> Samples:
     groups: dict[str, xr.Dataset] = {}
     variables: Mapping = {}
     if isinstance(draws, xr.DataTree):
-        groups = {name: node.to_dataset().drop_attrs() for name, node in draws.children.items()}
-        variables = groups.get("posterior", draws.to_dataset())
+        groups = {name: node.to_dataset() for name, node in draws.children.items()}
+        variables = groups.pop("posterior", draws.to_dataset())
+        groups = {name: group.drop_attrs() for name, group in groups.items()}
     elif isinstance(draws, Mapping):
         variables = draws
     labelled = {

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.initial_point import make_initial_point_fn
 from pytensor.graph.traversal import ancestors
 
 from bayesord.posterior.climbing import Climber
+from bayesord.posterior.graphs import initial_point
 from bayesord.posterior.level_design import LevelDesign, Solutions
 from bayesord.posterior.parts import Start
 from bayesord.progress import progress
@@ -22,11 +22,6 @@ SOLUTIONS = 24  # The mean of their shifts is then known to a fifth of their SD.
 OTHER_MODE = 0.5  # SDs. If no solution moves any level this far, all label the frames alike.
 ESTIMATES = ("mean_estimate", "log_sd_estimate")
 SCORING = ("scoring_mean", "scoring_log_sd")
-
-
-def _start(model: pm.Model, overrides: Any = None) -> dict[Any, np.ndarray]:
-    initial = make_initial_point_fn(model=model, overrides=overrides)(0)
-    return {value: initial[value.name] for value in model.value_vars}
 
 
 def _is_scale(variable: Any) -> bool:
@@ -44,7 +39,7 @@ def fix_scoring_levels(model: pm.Model, design: LevelDesign, start: Start) -> So
     arrays = design.arrays
     climber = Climber(
         model.logp(),
-        _start(model, start),
+        initial_point(model, start),
         free=[model.rvs_to_values[rv] for rv in model.free_RVs if not _is_scale(rv)],
         data=[model[name] for name in ESTIMATES],
         results=model.replace_rvs_by_values([model["level_mean"], model["level_sd"]]),
@@ -75,7 +70,7 @@ def shifts_of(
     if solutions is None:
         return {}
     of_levels = set(ancestors([model["mean_likelihood"], model["log_sd_likelihood"]]))
-    start = _start(model)
+    start = initial_point(model)
     moving = [
         rv
         for rv in model.free_RVs
