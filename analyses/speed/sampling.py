@@ -53,7 +53,7 @@ def covariate(only=""):
 
 
 def _by_numpyro(model):
-    """The seconds that it takes once compiled, and its draws."""
+    """Its seconds, those of them that go to compiling at every call, and its draws."""
     import jax
     from numpyro.infer import MCMC, NUTS
     from pymc.model.transform.optimization import freeze_dims_and_data
@@ -88,7 +88,7 @@ def _by_numpyro(model):
     compiling = timed(partial(run, 1, 1), 2)[0]
     seconds, points = timed(partial(run, TUNE, DRAWS))
     draws = map(np.array, jax.vmap(jax.vmap(outputs))(*points))
-    return seconds - compiling, dict(zip(MEASURED, draws, strict=True))
+    return seconds, compiling, dict(zip(MEASURED, draws, strict=True))
 
 
 def _own_draws(fit):
@@ -109,7 +109,7 @@ def _against_numpyro(work, name, ratings, **options):
     ours, fit = timed(
         lambda: bo.fit_posterior(ratings, draws=DRAWS, tune=TUNE, chains=CORES, **options)
     )
-    theirs, peer = _by_numpyro(bo.build_model(ratings, **options))
+    theirs, compiling, peer = _by_numpyro(bo.build_model(ratings, **options))
     own = _own_draws(fit)
     least = [
         min(ess.min().item() for ess in az.ess(az.from_dict({"posterior": draws})).values())
@@ -125,7 +125,8 @@ def _against_numpyro(work, name, ratings, **options):
         "NumPyro",
         4,
         1000 * ours / least[0],
-        1000 * theirs / least[1],
+        1000 * (theirs - compiling) / least[1],
         f"means to {gap:.2f} SD; ESS {least[0]:.0f} in {ours:.1f} s, "
-        f"against {least[1]:.0f} in {theirs:.1f} s",
+        f"against {least[1]:.0f} in {theirs - compiling:.1f} s; "
+        f"ratio {theirs / least[1] * least[0] / ours:.1f} with the peer's compiling",
     )
