@@ -214,7 +214,7 @@ def probabilities():
     rows, pooled = {}, []
     for name, data in sets().items():
         times, tables = data.moments.table.assign(time=data.moments.seconds[:, 0]), []
-        for panel, others, _ in data.panels(4, 20):
+        for panel, others, _ in data.panels():
             large = data.ratings.select(raters=others)
             outcome = data.at(large, data.fused(large)[1].state * 1.0)
             tables.append(bo.fit_em(panel).consensus(at=times).assign(outcome=outcome))

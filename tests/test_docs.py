@@ -31,6 +31,7 @@ def test_examples_run_and_links_lead_somewhere(page, request, tmp_path, monkeypa
 
 
 def test_the_reference_names_everything_public():
-    text = (ROOT / "docs/reference.md").read_text() + (ROOT / "docs/evaluation.md").read_text()
+    pages = "reference.md", "evaluation.md", "report.md"
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     names = [*bo.__all__, *bo.plots.__all__, *bo.measures.__all__]
     assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []

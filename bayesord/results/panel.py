@@ -94,8 +94,9 @@ def methods_sentences(fit: Labelled) -> list[str]:
     """How the consensus was made, for a paper's methods."""
     voted = [name for name in fit.tracks if fit.votes(name)]
     scaled = "each trace was standardised, " * fit.ratings.relative
-    aligned = f"any clear lag of up to {LONGEST:g} s behind the other raters was removed, " * (
-        fit.ratings.spans is None
+    aligned = (
+        f"any clear lag of up to about {LONGEST:g} s behind the other raters was removed, "
+        * (fit.ratings.spans is None)
     )
     text = [
         f"For the consensus, {scaled}{aligned}each rater's offset and gain were matched to the "
