@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed
+from bayesord.hmm.jit import kernel
 from bayesord.io.cells import Table
 from bayesord.io.columns import ROLES, words_of
 from bayesord.io.request import Request
@@ -225,12 +226,20 @@ def _alternates(value: np.ndarray) -> bool:
     """Whether rows are much more like those two or three rows on than like their neighbours."""
     if len(value) < LEAST_ALTERNATING or value.dtype.kind != "f":
         return False
-    near = abs(value[1:] - value[:-1])
-    if 2 * np.count_nonzero(near > 0) < len(near):
+    near, moves = _distance_travelled(value, 1)
+    if 2 * moves < len(value) - 1:
         return False
-    limit = 0.4 * near[near > 0].sum()  # Even white noise gives about 1, not 0.4.
-    for lag in 2, 3:
-        far = abs(value[lag:] - value[:-lag])
-        if 0 < far[far > 0].sum() < limit:
-            return len(np.unique(value)) > 2  # Two values alternate by chance.
-    return False
+    limit = 0.4 * near  # Even white noise gives about 1, not 0.4.
+    alike = any(0 < _distance_travelled(value, lag)[0] < limit for lag in (2, 3))
+    return alike and len(np.unique(value)) > 2  # Two values alternate by chance.
+
+
+@kernel
+def _distance_travelled(value: np.ndarray, lag: int) -> tuple[float, int]:
+    """The sum and the number of the differences between rows that are `lag` apart."""
+    total, count = 0.0, 0
+    for row in range(len(value) - lag):
+        distance = abs(value[row + lag] - value[row])
+        if distance > 0:
+            total, count = total + distance, count + 1
+    return total, count

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from bayesord.errors import InputError, listed
@@ -72,6 +73,7 @@ class Place:
         return recording, rater or stem or "rater", dimension.casefold() if known else dimension
 
 
+@lru_cache
 def without(name: str, part: str) -> str:
     """The name less `part`, where that stands in it as whole words."""
     if not part:
