@@ -37,6 +37,7 @@ def totals(by_trace: np.ndarray, member: np.ndarray, dimension: np.ndarray) -> n
 class RoughMoves:
     usual_logit: np.ndarray  # (move,) the prior's centre
     logit: np.ndarray  # (dimension, move) the population's departure from it
+    effects: dict[str, np.ndarray]  # (member, dimension, move) for each unit
     variance: dict[str, np.ndarray]  # (dimension,) of each unit's effects
     # (traces, move) what each trace says about its member of a unit, as a number of moves
     information: dict[str, np.ndarray]
@@ -73,7 +74,7 @@ class RoughMoves:
                     measured = (known / (known + prior)).sum((0, 2)) * (1 - 1 / len(known))
                     squares = (effects[name] ** 2).sum((0, 2)) + PRIOR_EFFECTS * USUAL_VARIANCE
                     variance[name] = squares / (measured + PRIOR_EFFECTS)
-        return cls(np.log(usual), effects["population"][0], variance, information)
+        return cls(np.log(usual), effects["population"][0], effects, variance, information)
 
 
 def _counts(arrays: ModelArrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -81,13 +81,14 @@ class TransitionDesign:
             if not priors[f"{name}_scale"].is_zero
         }
         rough, units = RoughMoves.of(arrays, members), {}
-        start = dict.fromkeys(["population_logit", "population_logit_raw"], rough.logit)
+        start = {"population_logit": rough.logit}
         for name, member in members.items():
             terms = [()] if priors[f"{name}_slope_scale"].is_zero else matrix.random_terms(name)
             start[f"{name}_scale"] = np.sqrt(rough.variance[name])
             coords[f"{name}_term"] = [":".join(term) for term in terms[1:]]
             own = [_random_term(matrix, name, term, rough, arrays.dimension) for term in terms]
             units[name] = Unit(member, own, arrays.source[np.unique(member, return_index=True)[1]])
+        start |= _start_of_effects(units, rough, arrays.dimension)
         return cls(
             coords={name: labels for name, labels in coords.items() if labels},
             matrix=matrix,
@@ -149,6 +150,28 @@ def _random_term(
         regression=regression(counts, ridge=1.0),  # About the precision of a fixed effect's prior.
         average=regression(rated * 1.0, ridge=1e-9),
     )
+
+
+def _start_of_effects(units: dict[str, Unit], rough: RoughMoves, dimension: np.ndarray) -> Start:
+    """The sampler's variables at a draw from the rough fit.
+
+    From effects of 0, each scale would first collapse, and take much of the tuning to recover.
+    """
+    rng, start, effects = np.random.default_rng(0), {}, {}
+    intercept = rough.logit.copy()
+    for name, unit in units.items():
+        term, variance = unit.terms[0], rough.variance[name][:, None]
+        precision = totals(rough.information[name], unit.member, dimension) + 1 / variance
+        effects[name] = raw = rng.normal(rough.effects[name], precision**-0.5)
+        intercept += (term.regression[:, :, 0] * raw).sum(0)
+        if term.reflection is not None:
+            across, along, _ = term.reflection
+            raw = raw - np.tensordot(across, np.tensordot(along, raw, 1), 1)
+        centring = term.centring[:, :, 0]
+        if name == "turn" and "recording" in units:
+            raw = raw + centring * effects["recording"][unit.source]
+        start[f"{name}_raw"] = (raw / variance ** ((1 - centring) / 2))[:, :, None]
+    return start | {"population_logit_raw": intercept}
 
 
 def _reflection(rows: np.ndarray, information: np.ndarray) -> Reflection:
