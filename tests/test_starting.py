@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from numba.core.event import install_recorder
+from scipy.special import softmax
 from scipy.stats import norm
 
 import bayesord as bo
 from bayesord.posterior.graphs import initial_point, walk
 from bayesord.posterior.model import _initial_logit
+from bayesord.posterior.transition_model import matrices
 
 
 @pytest.mark.filterwarnings("ignore::bayesord.CheckWarning")
@@ -39,3 +42,12 @@ def test_turning_the_initial_logits_keeps_their_prior():
     raw = {model.value_vars[0]: np.random.default_rng(0).normal(size=(1, 4))}
     logp, logits = walk([model.logp(), *model.replace_rvs_by_values([logit])], raw)
     assert logp == pytest.approx(norm.logpdf(logits, 0.5, 2).sum())
+
+
+@pytest.mark.parametrize("states", [2, 3, 5])
+def test_matrices_are_a_softmax_against_staying(states):
+    logits = np.random.default_rng(0).normal(size=(4, states * (states - 1)))
+    square = np.zeros((4, states, states))
+    square[:, ~np.eye(states, dtype=bool)] = logits
+    (found,) = walk([matrices(pt.as_tensor(logits), states)], {})
+    np.testing.assert_allclose(found, softmax(square, -1))

@@ -56,9 +56,12 @@ def _square(off_diagonal: Any, diagonal: Any, states: int) -> Any:
 
 def matrices(logits: Any, states: int) -> Any:
     """Transition matrices from the log odds of each move against staying, on the last axis."""
-    odds, others = pt.exp(logits), states - 1
-    stay: Any = 1 / sum((odds[..., at::others] for at in range(others)), 1)
-    return _square(odds * stay[..., np.arange(states).repeat(others)], stay, states)
+    # Each state's first move, then its second, and so on: arrays of one shape need no reordering.
+    odds = [pt.exp(logits[..., at :: states - 1]) for at in range(states - 1)]
+    stay: Any = 1 / sum(odds, 1)
+    moves = pt.concatenate([own * stay for own in odds], axis=-1)
+    by_state = np.arange(len(odds) * states).reshape(-1, states).T.ravel()
+    return _square(moves[..., by_state], stay, states)
 
 
 def in_time(design: TransitionDesign, slopes: Any) -> dict[str, Any]:
