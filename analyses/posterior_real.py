@@ -88,7 +88,7 @@ def _gaps(ratings, splits):
     }
 
 
-def halves(splits=20):
+def halves(splits=35):
     """Two estimates of one rater's levels, from different recordings, should agree."""
     rng, rows = np.random.default_rng(0), []
     for corpus, ratings in {"CASE": case(), "ceap": ceap()}.items():
