@@ -49,12 +49,27 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
+def _workers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """They share out this thread's threads, and are told to stop when the block ends."""
+    stop, stops, share = threading.Event(), _worker.stops, -(-thread_count() // count)
+
+    def begin() -> None:
+        _worker.threads, _worker.stops = share, (*stops, stop)
+
+    with ThreadPoolExecutor(count, initializer=begin) as pool:
+        try:
+            yield pool
+        finally:
+            stop.set()
+
+
 def in_threads[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]:
     """Results in order, with only a few pieces under way at any time.
 
     Work that calls this again shares out its worker's threads, and stops there after Ctrl-C.
     """
-    threads, stops = min(thread_count(), length_hint(pieces, thread_count())), _worker.stops
+    threads = min(thread_count(), length_hint(pieces, thread_count()))
 
     def unless_stopped(piece: T) -> R:
         if any(stop.is_set() for stop in _worker.stops):
@@ -64,22 +79,30 @@ def in_threads[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]
     if threads <= 1:
         yield from map(unless_stopped, pieces)
         return
-    stop, share = threading.Event(), -(-thread_count() // threads)
-
-    def begin() -> None:
-        _worker.threads, _worker.stops = share, (*stops, stop)
-
-    with ThreadPoolExecutor(threads, initializer=begin) as pool:
+    with _workers(threads) as pool:
         running: deque[Future[R]] = deque()
-        try:
-            for piece in pieces:
-                running.append(pool.submit(unless_stopped, piece))
-                if len(running) > 2 * threads:
-                    yield running.popleft().result()
-            while running:
+        for piece in pieces:
+            running.append(pool.submit(unless_stopped, piece))
+            if len(running) > 2 * threads:
                 yield running.popleft().result()
-        finally:
-            stop.set()
+        while running:
+            yield running.popleft().result()
+
+
+@contextmanager
+def alongside(work: Callable[[], object]) -> Iterator[None]:
+    """Let work that runs `in_threads` use the cores that the block leaves idle.
+
+    If the block fails, the work stops at its next piece.
+    """
+    if thread_count() == 1:
+        work()
+        yield
+        return
+    with _workers(1) as pool:
+        running = pool.submit(work)
+        yield
+        running.result()
 
 
 class Terminated(SystemExit):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from bayesord.threads import in_threads, interruptible, set_threads, thread_count
+from bayesord.threads import alongside, in_threads, interruptible, set_threads, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +54,17 @@ def test_an_interrupt_inside_a_finaliser_is_not_lost():
                 time.sleep(0.01)
     finally:
         signal.signal(signal.SIGINT, earlier)
+
+
+def test_work_alongside_stops_with_its_block_and_passes_on_its_own_failure(monkeypatch):
+    monkeypatch.setenv("BAYESORD_THREADS", "2")
+    done = []
+
+    def long_work():
+        done.extend(in_threads(lambda _: time.sleep(0.01), range(1000)))
+
+    with pytest.raises(KeyboardInterrupt), alongside(long_work):
+        raise KeyboardInterrupt
+    assert len(done) < 1000
+    with pytest.raises(ZeroDivisionError), alongside(lambda: 1 / 0):
+        pass

@@ -16,6 +16,7 @@ from bayesord.results.comparisons import Comparison, pairs_to_compare
 from bayesord.results.effects import Profile, has_effects
 from bayesord.results.fit import PAIR_SECONDS, Fit
 from bayesord.results.label_files import SUFFIXES
+from bayesord.threads import alongside
 
 
 class Asked(NamedTuple):
@@ -119,10 +120,19 @@ def folder_for(options: Namespace, asked: Asked, inputs: tuple[Path, ...]) -> Ou
 
 
 def write_all(fit: Fit, asked: Asked, options: Namespace, folder: OutputFolder) -> None:
-    with folder.replacing() as scratch, progress("Writing"):
+    def write_labels(scratch: Path, as_tables: bool) -> None:
         for kind in dict.fromkeys(options.format):
-            fit.write_labels(scratch / f"labels{SUFFIXES[kind]}")
-            fit.write_labels(scratch / f"consensus{SUFFIXES[kind]}", consensus=True)
+            if (kind in TABLE_FORMATS) == as_tables:
+                fit.write_labels(scratch / f"labels{SUFFIXES[kind]}")
+                fit.write_labels(scratch / f"consensus{SUFFIXES[kind]}", consensus=True)
+
+    _ = fit.tracks  # Fused here, or both threads would do it.
+    with (
+        folder.replacing() as scratch,
+        progress("Writing"),
+        alongside(partial(write_labels, scratch, as_tables=True)),
+    ):
+        write_labels(scratch, as_tables=False)
         for stem, make in _tables(options, asked).items():
             if (table := make(fit)) is not None:
                 for suffix in _table_suffixes(options):
