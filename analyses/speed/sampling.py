@@ -8,6 +8,7 @@ from common import bo, case, green
 from bayesord import dims
 from bayesord.fitted.convergence import within_solutions
 from bayesord.fitting import ACCEPT
+from bayesord.posterior.graphs import initial_point, walk
 from bayesord.posterior.op import Inputs, MarginalLikelihood, Outputs
 from speed.harness import CORES, STATES, among, loudness, row, timed
 from speed.posterior import in_jax
@@ -62,7 +63,8 @@ def _by_numpyro(model):
 
     jax.config.update("jax_enable_x64", True)
     jax_funcify.register(MarginalLikelihood)(lambda op, **_: _op_in_jax)
-    start = model.initial_point()
+    start = initial_point(model)
+    own_logp = walk([model.logp()], start)[0]
     for variable in model.free_RVs:  # PyMC will not copy a model that has initial values.
         model.set_initval(variable, None)
     model = freeze_dims_and_data(model)
@@ -70,7 +72,10 @@ def _by_numpyro(model):
     outputs = get_jaxified_graph(
         model.value_vars, model.replace_rvs_by_values([model[name] for name in MEASURED])
     )
-    start = [np.stack([start[variable.name]] * CORES) for variable in model.value_vars]
+    by_name = {variable.name: value for variable, value in start.items()}
+    start = [by_name[variable.name] for variable in model.value_vars]
+    assert np.isclose(logp(*start)[0], own_logp, rtol=1e-9), "The peer has another model."
+    start = [np.stack([value] * CORES) for value in start]
 
     def run(tune, draws):
         # Deep trees before its mass matrix is tuned would take most of the peer's time.
@@ -116,7 +121,7 @@ def _against_numpyro(work, name, ratings, **options):
         for draws in (own, peer)
     ]
     gap = max(
-        np.nanmax(abs(own[each].mean((0, 1)) - peer[each].mean((0, 1))) / own[each].std((0, 1)))
+        np.max(abs((own[each] - peer[each]).mean((0, 1))) / own[each].std((0, 1)).clip(1e-6))
         for each in ("level_mean", "coefficient")
     )
     return row(
