@@ -42,6 +42,7 @@ class Code:
     levels: list[str]  # empty for a number
     centre: list[float]  # each level's share of the data, or the number's mean
     transform: str = ""
+    origin: float = 0.0  # taken from a number before the transform
     spread: float = 1.0
     ends: list[float] | None = None  # a number's least and greatest value, before the transform
 
@@ -52,7 +53,8 @@ class Code:
     def of(self, values: np.ndarray) -> np.ndarray:
         """(..., width) from numbers, or from positions in `levels`."""
         if not self.levels:
-            return (TRANSFORMS[self.transform](values)[..., None] - self.centre) / self.spread
+            numbers = TRANSFORMS[self.transform](values - self.origin)
+            return (numbers[..., None] - self.centre) / self.spread
         # Orthonormal contrasts give every pair of levels the same prior.
         contrasts = helmert(len(self.levels)).T
         return (contrasts - self.centre @ contrasts)[values]

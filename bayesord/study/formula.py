@@ -16,6 +16,7 @@ TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "2": np.square,
     "3": lambda values: values**3,
 }
+LOWER_POWERS = {"2": [""], "3": ["", "2"]}
 _NAME = r"(?P<name>[\w.]+|`[^`]+`)"
 _CALLS = (
     rf"(?P<transform>C|log|sqrt)\({_NAME}\)",

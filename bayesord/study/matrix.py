@@ -14,7 +14,7 @@ from bayesord.ratings.names import categorical
 from bayesord.study import covariates as tables
 from bayesord.study.coding import Code, Coding, Names
 from bayesord.study.covariates import Covariate, Source, Steps
-from bayesord.study.formula import CATEGORY, TRANSFORMS, Predictor, Term, parse
+from bayesord.study.formula import CATEGORY, LOWER_POWERS, TRANSFORMS, Predictor, Term, parse
 
 # What has random effects, and the column of the traces that names each one's members.
 UNITS = {"rater": RATER, "recording": SOURCE, "turn": RECORDING}
@@ -81,7 +81,7 @@ class DesignMatrix:
                 table = tables.table_with(name, request.tables)
                 factor = (Predictor(name, name, CATEGORY),) in terms
                 found[name] = tables.covariate(name, table, steps, factor)
-            codes[predictor.name] = _code(predictor, found[name], steps.rated)
+            codes[predictor.name] = _code(predictor, found[name], steps.rated, terms)
         names = dict.fromkeys(tuple(predictor.name for predictor in term) for term in terms)
         matrix = cls(coding=Coding(codes=codes, terms=[(), *names]), steps=steps, covariates=found)
         # Groups of recordings alone are always compared, however wide the intervals must be.
@@ -223,7 +223,23 @@ def _with_groups(terms: list[Term] | None, groups: dict[str, Covariate]) -> list
     return sorted([*main, *(terms or ())], key=len)
 
 
-def _code(predictor: Predictor, covariate: Covariate, rated: np.ndarray) -> Code:
+def _has_lower_powers(predictor: Predictor, terms: list[Term]) -> bool:
+    """Then a power can be taken about the number's mean, and the formula spans the same curves.
+
+    About zero, the square of an age or a year is nearly a straight line, and the coefficients'
+    prior would forbid the curve that it was meant to allow.
+    """
+    present = {frozenset((p.covariate, p.transform) for p in term) for term in terms}
+    name, power = predictor.covariate, predictor.transform
+    return power in LOWER_POWERS and all(
+        term - {(name, power)} | {(name, lower)} in present
+        for term in present
+        if (name, power) in term
+        for lower in LOWER_POWERS[power]
+    )
+
+
+def _code(predictor: Predictor, covariate: Covariate, rated: np.ndarray, terms: list[Term]) -> Code:
     over, values, levels = covariate
     name, transform = predictor.covariate, predictor.transform.removeprefix(CATEGORY)
     seen = values[rated] if values.ndim == 2 else values
@@ -240,13 +256,15 @@ def _code(predictor: Predictor, covariate: Covariate, rated: np.ndarray) -> Code
     with np.errstate(all="ignore"):
         if not np.isfinite(TRANSFORMS[transform](values)).all():
             raise InputError(f"{predictor.name} does not exist where {name} is {values.min():g}.")
-    numbers = TRANSFORMS[transform](seen)
+    origin = float(seen.mean()) if _has_lower_powers(predictor, terms) else 0.0
+    numbers = TRANSFORMS[transform](seen - origin)
     return Code(
         covariate=name,
         over=over,
         levels=[],
         centre=[float(numbers.mean())],
         transform=transform,
+        origin=origin,
         spread=float(numbers.std()) or 1.0,
         ends=[float(seen.min()), float(seen.max())],
     )
