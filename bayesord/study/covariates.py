@@ -19,6 +19,8 @@ KEYS = (RECORDING, RATER, TIME)
 BLANKS = MISSING - {"none"}  # "none" is a fair name for a level, as of a medication.
 # A table in time is regular if most of its gaps are alike. One this much longer is a hole.
 REGULAR_SHARE, HOLE = 0.9, 10
+# A table that lasts this many times as long as the ratings is taken to be in milliseconds.
+FAR_LONGER = 500
 ROUNDING = 1e-6  # Seconds.
 
 
@@ -138,6 +140,12 @@ def covariate(name: str, table: pd.DataFrame, steps: Steps, as_factor: bool) -> 
         raise InputError(f"The covariate {name} has two values for{again['key'].iloc[0]}{when}.")
     _refuse_missing(name, trace_key[~pd.Index(trace_key).isin(rows.dropna()["key"])])
     if TIME in over:
+        end, rated_end = rows[TIME].max(), abs(steps.time).max() + steps.step
+        if end > FAR_LONGER * rated_end:
+            raise InputError(
+                f"The covariate {name} has times up to {end:g}, and the ratings end by "
+                f"{rated_end:g} s. Give its times in seconds, or leave out the later rows."
+            )
         values, mine = np.empty(steps.time.shape), pd.Series(trace_key).groupby(trace_key).indices
         for key, series in rows.sort_values(TIME).groupby("key"):
             place, at = f"The covariate {name} of{key or ' all recordings'}", mine[key]
@@ -187,9 +195,12 @@ def _in_time(
 
     if is_factor:
         return cell[row_at(starts + ROUNDING)]
+    # Segments are of any length. A trace's last step, and its padding, lead nowhere.
+    waits = np.diff(starts, append=starts[:, -1:])
+    waits = np.where(waits > ROUNDING, waits, step)
     before, after = (
         area[row] + (times - time[row]) * cell[row]
-        for times in (starts, starts + step)
+        for times in (starts, starts + waits)
         for row in [row_at(times)]
     )
-    return (after - before) / step
+    return (after - before) / waits

@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 
-from bayesord.dims import GROUP, RATER, RATER_GROUP, RECORDING, SOURCE, TIME
+from bayesord.dims import DIMENSION, GROUP, RATER, RATER_GROUP, RECORDING, SOURCE, TIME
 from bayesord.errors import InputError, listed
 from bayesord.ratings.names import categorical
 from bayesord.study import covariates as tables
@@ -76,6 +77,8 @@ class DesignMatrix:
         for (predictor,) in (term for term in terms if len(term) == 1):
             name = predictor.covariate
             if name == TIME:
+                if predictor.transform == CATEGORY:
+                    raise InputError("time is a number. For phases, give a table of them by time.")
                 found[name] = Covariate([TIME], steps.time, [])
             elif name not in found:
                 table = tables.table_with(name, request.tables)
@@ -88,6 +91,7 @@ class DesignMatrix:
         if request.terms is not None or request.has_rater_groups:
             matrix._require_room()
             matrix._refuse_collinear()
+            matrix._refuse_constant_numbers()
             matrix._refuse_lone_raters()
         return matrix
 
@@ -195,14 +199,36 @@ class DesignMatrix:
         """A rater with a leverage of 1 has a term to themself."""
         names, raters = self.constant_within("rater"), self.members("rater").categories
         rows, terms = self.by_member("rater", names), self.coding.terms_within(names)
-        for count in range(2, len(terms) + 1):
-            basis = np.linalg.qr(rows[:, self.coding.columns_of(terms[:count])])[0]
-            if len(alone := raters[(basis**2).sum(1) > 1 - ALIKE]):
-                raise InputError(
-                    f"The effect of {':'.join(terms[count - 1])} is confounded with one rater "
-                    f"({listed(alone)}): it cannot be told from that person's own ways. Each "
-                    "group needs at least two raters."
-                )
+        for where, traces in self._by_dimension().items():
+            own = np.unique(self.members("rater").codes[traces])
+            for count in range(2, len(terms) + 1):
+                basis = orth(rows[own][:, self.coding.columns_of(terms[:count])], ALIKE)
+                if len(alone := raters[own][(basis**2).sum(1) > 1 - ALIKE]) and len(own) > 1:
+                    raise InputError(
+                        f"The effect of {':'.join(terms[count - 1])}{where} is confounded with one "
+                        f"rater ({listed(alone)}): it cannot be told from that person's own ways. "
+                        "Each group needs at least two raters."
+                    )
+
+    def _refuse_constant_numbers(self) -> None:
+        """A factor's missing level is noted in the results. A number's effect would look real."""
+        for where, traces in self._by_dimension().items():
+            for name in self.coding.numbers:
+                values = self.covariates[name].values[traces]
+                seen = values[self.steps.rated[traces]] if values.ndim == 2 else values
+                if _is_constant(seen):
+                    raise InputError(
+                        f"The covariate {name} can have no effect{where}, where it is always "
+                        f"{seen[0]:g}. Fit that dimension apart, without {name}."
+                    )
+
+    def _by_dimension(self) -> dict[str, np.ndarray]:
+        """Each dimension has effects of its own: its traces, under the words that name it."""
+        traces = self.steps.traces
+        if DIMENSION not in traces or traces[DIMENSION].nunique() == 1:
+            return {"": np.arange(len(traces))}
+        places = traces.groupby(DIMENSION, observed=True).indices
+        return {f" on {name}": own for name, own in places.items()}
 
 
 def _with_groups(terms: list[Term] | None, groups: dict[str, Covariate]) -> list[Term]:
@@ -221,6 +247,10 @@ def _with_groups(terms: list[Term] | None, groups: dict[str, Covariate]) -> list
         if pd.crosstab(*(group.values for group in groups.values())).to_numpy().all():
             main.append(tuple(added))
     return sorted([*main, *(terms or ())], key=len)
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) <= ALIKE * abs(values).max())
 
 
 def _has_lower_powers(predictor: Predictor, terms: list[Term]) -> bool:
@@ -243,7 +273,7 @@ def _code(predictor: Predictor, covariate: Covariate, rated: np.ndarray, terms: 
     over, values, levels = covariate
     name, transform = predictor.covariate, predictor.transform.removeprefix(CATEGORY)
     seen = values[rated] if values.ndim == 2 else values
-    if np.ptp(seen) <= ALIKE * abs(seen).max():
+    if _is_constant(seen):
         only = levels[seen[0]] if levels else f"{seen[0]:g}"
         raise InputError(
             f"The covariate {name} is {only} for all these ratings, so it has no effect."
