@@ -16,7 +16,7 @@ from bayesord.fitted.sampled import as_sampled
 from bayesord.results import scenarios
 from bayesord.results.labelled import Labelled
 from bayesord.results.scenarios import Scenario
-from bayesord.study.coding import Setting
+from bayesord.study.coding import Setting, as_setting
 
 MOST_PAIRED = 20  # Groups. Their 190 pairs are as many as a table can usefully hold.
 ROUNDING = 1e-9
@@ -98,6 +98,10 @@ def pairs_to_compare(fit: Labelled) -> list[Pair]:
     ]
 
 
+def _is_population(value: Any, valid: list[str]) -> bool:
+    return value is None or (str(value) == "population" and value not in valid)
+
+
 def _scenario(fit: Labelled, value: Any, by: str, at: Setting, raters: str) -> Scenario:
     """One side of a comparison."""
     reported, study = as_sampled(fit.model, "Comparing transitions").reported, fit.model.study
@@ -114,7 +118,7 @@ def _scenario(fit: Labelled, value: Any, by: str, at: Setting, raters: str) -> S
         valid = list(fit.model.estimates.keys[dims.RATER].unique())
     else:
         valid = reported[by].to_numpy().tolist()
-    if value is None or (str(value) == "population" and value not in valid):
+    if _is_population(value, valid):
         if at or raters != "all":
             return scenarios.at_setting(fit, POPULATION, at, raters)
         matrices = scenarios.draws_of(fit, "population_transition")
@@ -151,7 +155,8 @@ def compare(
     at: Setting | None,
     raters: str,
 ) -> Comparison:
-    one, other = (_scenario(fit, value, by, at or {}, raters) for value in (first, second))
+    at = as_setting("at=", at)
+    one, other = (_scenario(fit, value, by, at, raters) for value in (first, second))
     both = one.seen & other.seen
     # A rater who skipped a dimension has no row there. A group has one, which says so.
     rated = one.seen.any(1) & other.seen.any(1) | (by != dims.RATER)
@@ -183,7 +188,7 @@ def compare(
             for d, known in enumerate(both)
         ],
     )
-    if (levels := _levels(fit, first, second, by, prob, raters)) is not None:
+    if (levels := _levels(fit, first, second, by, at, prob, raters)) is not None:
         tables["levels"] = levels
     kept = {
         name: table[table[dims.DIMENSION].isin(dimensions)].reset_index(drop=True)
@@ -201,7 +206,7 @@ def _differences(draws: np.ndarray, prob: float, centre: Any = np.mean) -> dict[
 
 
 def _levels(
-    fit: Labelled, first: Any, second: Any, by: str, prob: float, raters: str
+    fit: Labelled, first: Any, second: Any, by: str, at: Setting, prob: float, raters: str
 ) -> pd.DataFrame | None:
     """The difference between two groups of raters' mean levels.
 
@@ -211,14 +216,19 @@ def _levels(
     study = fit.model.study
     if study is None or by not in study.coding.factors or dims.RATER not in study.visits.cells:
         return None
-    visits, code = study.visits, study.coding.covariates[by]
-    if code.over != [dims.RATER] or not {str(first), str(second)} <= set(code.levels):
+    visits, coding = study.visits, study.coding
+    of_raters = [name for name, code in coding.covariates.items() if code.over == [dims.RATER]]
+    valid = coding.covariates[by].levels
+    other = (not np.isscalar(side) or _is_population(side, valid) for side in (first, second))
+    if by not in of_raters or any(other):
         return None
+    among = {name: value for name, value in at.items() if name in of_raters}
     reported = as_sampled(fit.model, "Comparing levels").reported[dims.RATER].to_numpy()
     levels = scenarios.draws_of(fit, "level_mean")
     means, errors, counts = [], [], []
     for name in first, second:
-        seen = [visits.states_seen({by: name, dims.RATER: r}, list(fit.names)) for r in reported]
+        group = coding.levels_in(among | {by: name})
+        seen = [visits.states_seen({**group, dims.RATER: r}, list(fit.names)) for r in reported]
         weight = np.stack(seen, axis=1)
         count = np.where(weight.sum(1) > 1, weight.sum(1), np.nan)
         means.append(mean := (levels * weight).sum(2) / count)

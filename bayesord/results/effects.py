@@ -14,7 +14,7 @@ from bayesord.errors import InputError, require_choice
 from bayesord.fitted.model import interval
 from bayesord.results import scenarios
 from bayesord.results.labelled import Labelled
-from bayesord.study.coding import Code, Setting
+from bayesord.study.coding import Code, Setting, as_setting
 
 POINTS = 21  # Along a number, by default: enough for a smooth curve.
 
@@ -58,7 +58,7 @@ def _steps(name: str, code: Code, reference: Mapping[str, Any]) -> Iterator[_Ste
     if not code.levels:
         yield _Step(name, f"per unit of {name}", np.array([1 / code.spread]), [{}])
         return
-    base = str(reference.get(name, code.levels[0]))
+    base = code.level(reference.get(name, code.levels[0]))
     for level in code.levels:
         if level != base:
             change, ends = code.at(level) - code.at(base), [{name: level}, {name: base}]
@@ -69,13 +69,14 @@ def effects(
     fit: Labelled, prob: float, reference: Mapping[str, Any] | None, raters: str
 ) -> pd.DataFrame:
     coding = scenarios.study_of(fit, "Effects").coding
-    for name in reference or {}:
+    reference = as_setting("reference=", reference)
+    for name in reference:
         require_choice("factor", name, coding.factors)
     coefficients, tables = scenarios.coefficients(fit, raters), []
     moves = ~np.eye(fit.states, dtype=bool)
     for term in coding.terms[1:]:
         own = coefficients[:, :, coding.columns_of([term])]
-        for steps in product(*(_steps(name, coding.codes[name], reference or {}) for name in term)):
+        for steps in product(*(_steps(name, coding.codes[name], reference) for name in term)):
             corners = [reduce(dict.__or__, ends) for ends in product(*(s.ends for s in steps))]
             sides = [
                 (", ".join(corner.values()) or "these ratings", scenarios.states_seen(fit, corner))
@@ -129,11 +130,11 @@ def along(
     if values is None:
         ends = code.ends
         values = np.linspace(ends[0], ends[1], POINTS).tolist() if ends else code.levels
-    if not (values := np.atleast_1d(values).tolist()):
+    if not (values := pd.unique(np.ravel(values)).tolist()):
         raise InputError(f"Give at least one value of {covariate}.")
     tables: dict[str, list[pd.DataFrame]] = {}
     for value in values:
-        setting = {**(at or {}), covariate: value}
+        setting = {**as_setting("at=", at), covariate: value}
         name = ", ".join(scenarios.in_words(setting[n]) for n in coding.factors if n in setting)
         scenario = scenarios.at_setting(fit, name or "these ratings", setting, raters)
         notes = scenarios.gaps(fit, [(scenario.name, scenario.seen)])

@@ -73,12 +73,12 @@ def in_words(value: Any) -> str:
 
 
 def at_setting(fit: Labelled, name: str, setting: Setting, raters: str) -> Scenario:
-    row = study_of(fit, "Setting covariates").coding.row(setting)
-    logits = np.einsum("c,dacm->dam", row, coefficients(fit, raters))
+    coding = study_of(fit, "Setting covariates").coding
+    logits = np.einsum("c,dacm->dam", coding.row(setting), coefficients(fit, raters))
     odds = np.zeros((*logits.shape[:-1], fit.states, fit.states))
     odds[..., ~np.eye(fit.states, dtype=bool)] = logits
     transition = normalised(np.exp(odds - odds.max(-1, keepdims=True)) + 1e-300)
-    return Scenario(name, transition, states_seen(fit, setting))
+    return Scenario(name, transition, states_seen(fit, {**setting, **coding.levels_in(setting)}))
 
 
 def quantities(fit: Labelled, scenario: Scenario, step: float | None) -> dict[str, Quantity]:

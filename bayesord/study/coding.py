@@ -20,6 +20,16 @@ type Names = tuple[str, ...]  # a term, as its predictors' names; () is the inte
 type Setting = Mapping[str, Any]  # for some covariates, a value or a list of values to average
 
 
+def _each(value: Any) -> list:
+    return [*value] if isinstance(value, list | tuple) and value else [value]
+
+
+def as_setting(argument: str, given: Setting | None) -> Setting:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{argument} takes values by covariate, as in {{'condition': 'music'}}.")
+    return given or {}
+
+
 class Column(NamedTuple):
     term: Names
     places: tuple[int, ...]  # for each predictor of the term, which of its own columns
@@ -59,13 +69,18 @@ class Code:
         contrasts = helmert(len(self.levels)).T
         return (contrasts - self.centre @ contrasts)[values]
 
+    def level(self, value: Any) -> str:
+        """A factor's level by name. Under C(x), 1 and 1.0 are the same level."""
+        whole = isinstance(value, float) and value.is_integer() and str(value) not in self.levels
+        name = str(int(value) if whole else value)
+        require_choice(self.covariate, name, self.levels)
+        return name
+
     def at(self, value: Any) -> np.ndarray:
         """(width,) for a value as a user gives it. A list gives its values' average."""
-        values = value if isinstance(value, list | tuple) and value else [value]
+        values = _each(value)
         if self.levels:
-            for level in values:
-                require_choice(self.covariate, str(level), self.levels)
-            return self.of(np.array([self.levels.index(str(level)) for level in values])).mean(0)
+            return self.of(np.array([self.levels.index(self.level(v)) for v in values])).mean(0)
         try:
             with np.errstate(all="ignore"):
                 code = self.of(np.array(values, float)).mean(0)
@@ -136,6 +151,14 @@ class Coding:
             if code.covariate in setting
         }
         return self.matrix(coded, 1)[0]
+
+    def levels_in(self, setting: Setting) -> dict[str, list[str]]:
+        """The names of the levels that it gives each of its factors."""
+        return {
+            name: [*map(self.covariates[name].level, _each(value))]
+            for name, value in setting.items()
+            if name in self.factors
+        }
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
