@@ -35,6 +35,30 @@ def test_format_1_gives_the_numbers_that_its_release_gave(method, tmp_path):
     assert json.loads(fit.tree.attrs["bayesord"])["format"] == 2
 
 
+FORMAT_2_TABLES = {
+    "levels": lambda fit: fit.levels(),
+    "transitions": lambda fit: fit.transitions(),
+    "raters": lambda fit: fit.raters(),
+    "labels": lambda fit: fit.labels()[::40],
+    "consensus": lambda fit: fit.consensus()[::20],
+    "reliability": lambda fit: fit.reliability(),
+    "groups": lambda fit: fit.compare_transitions("a", "b"),
+    "effects": lambda fit: fit.effects(),
+}
+
+
+@pytest.mark.parametrize("kind", ["em", "paper", "posterior", "custom", "without_ratings"])
+def test_format_2_gives_the_numbers_that_it_was_saved_with(kind):
+    """Fits of simulated ratings. format2_tables.csv holds their tables from before saving."""
+    fit = bo.load(SAVED / f"format2_{kind}.nc")
+    expected = pd.read_csv(SAVED / "format2_tables.csv").query("kind == @kind")
+    assert len(expected)
+    for name, rows in expected.groupby("table"):
+        table = FORMAT_2_TABLES[name](fit)
+        for column, numbers in rows.groupby("column")["number"]:
+            np.testing.assert_allclose(table[column], numbers, rtol=1e-5, atol=1e-7)
+
+
 @pytest.mark.parametrize("method", ["em", "posterior"])
 def test_a_fit_without_ratings_predicts_and_holds_nothing_of_a_recording(method, tmp_path):
     fit, path = bo.load(SAVED / f"format1_{method}.nc"), tmp_path / "shared.nc"
