@@ -35,7 +35,11 @@ def test_raters_are_aligned_by_time_and_gaps_stay_gaps():
 def test_irregular_stamps_are_held_briefly_and_repeats_averaged():
     time = np.cumsum(np.random.default_rng(0).uniform(0.02, 0.2, 400))
     time[200:] += 30
-    table = one(np.repeat(time, 2), np.repeat(time > 10, 2) * 4 + np.tile([-1, 1], 400)).to_frame()
+    level, sides = np.repeat(time > 10, 2) * 4, np.tile([-1, 1], (400, 1))
+    with pytest.raises(bo.InputError, match="take turns"):  # A low trace and a high one.
+        one(np.repeat(time, 2), level + sides.ravel())
+    sides = np.random.default_rng(0).permuted(sides, axis=1)
+    table = one(np.repeat(time, 2), level + sides.ravel()).to_frame()
     assert np.diff(table["time"]).max() == pytest.approx(30, abs=0.3)
     assert (np.diff(table["time"]) > 0.11).sum() == 1
     assert set(table.query("time < 9.8")["value"]) == {0} and set(

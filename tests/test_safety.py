@@ -178,7 +178,12 @@ def test_a_full_disk_while_saving_gets_one_line(capsys):
 )
 def test_a_stopped_run_gets_one_line_and_no_folder(monkeypatch, capsys, failure, status, words):
     monkeypatch.setattr(bo.Fit, "save", failure)
-    assert convert() == status and words in one_line(capsys)
+    # A test run that was started in the background ignores Ctrl-C.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert convert() == status and words in one_line(capsys)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
     assert not Path("out").exists() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 

@@ -64,7 +64,7 @@ def _is_code(value: float, share: float, repeated: bool, rest: np.ndarray) -> bo
     if value == 9 and likert:
         return distance >= 1
     if value == -1 and repeated and rest[0] >= 1 and 5 <= rest[-1] <= 10:
-        return True
+        return np.diff(rest).min() < 2  # Otherwise it is just the scale's next point.
     # Sticks are pushed to the scale's end, which is 0 or the next power of ten.
     if value == 0 or abs(value) == 10 ** np.ceil(np.log10(np.abs(rest).max(initial=1))):
         return False
