@@ -54,59 +54,28 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
     """
     units = (known.centre, known.unit) if known else None
     material, (centre, unit) = material_of(ratings, dimension, units)
-    line = material.timeline
-    names = pd.Index(line.raters, name="rater")
+    names = pd.Index(material.timeline.raters, name="rater")
     fixed = ["offset", "gain", "weight", "shift"]
     given = known.raters[fixed].reindex(names) if known else pd.DataFrame(np.nan, names, fixed)
+    found = _study_raters(material, given, unit if ratings.relative else None)
+    raters, survey, weight = found.raters, found.survey, found.raters["weight"].to_numpy()
 
-    survey = material.survey()
-    present, still, copy = survey.usual_raters(), never_moves(survey), copies(survey)
-    shift, lag = _lags(survey, given["shift"].to_numpy(), still | copy)
-    if (late := np.rint(shift / line.step).astype(np.int64)).any():
-        survey = material.survey(late)
-    scaling, eventful = scale_raters(
-        survey, still, Scaling(given["offset"].to_numpy(), given["gain"].to_numpy())
-    )
-    flat = still & (eventful >= EVENTFUL)
-    reach = scaling.gain / np.exp(np.median(np.log(scaling.gain[~still | still.all()])))
-    if ratings.relative:
-        traces = np.bincount(line.rater, material.usable)
-        flat = traces == 0
-        reach = np.exp(ratio(np.bincount(line.rater, np.log(material.unit / unit)), traces))
-    common = scaling.common(survey)
-    habits = Habits(reach, eventful, flat | copy, shifted=shift != 0)
-    trust = weigh_raters(survey, common, habits, given["weight"].to_numpy())
-    # A rater of a few short or quiet clips was judged on only a small part of the variance.
-    seconds = survey.by_rater(survey.duration) * survey.step
-    seen = eventful * seconds / (seconds + JUDGED_SECONDS)
-    weight = trust.weight if ratings.relative else _tempered(trust.weight, seen)
-    weight, advice = _in_raters(survey, weight), _advice(trust.standing, lag, flat, copy)
-    columns = scaling._asdict() | {"weight": weight, "agreement": trust.agreement}
-    columns |= {"lag": lag, "shift": shift, "advice": advice, "recordings": np.bincount(line.rater)}
-    raters = pd.DataFrame(columns, names)
     say = weight[survey.rater] + 1e-9
     moments = survey.duration * say / survey.total(say)  # Each moment counts once.
-    mean = float(ratio(moments * common, moments.sum()).sum())
-    # A known rater counts by their fitted weight, however they did here.
-    plain = given["weight"].fillna(pd.Series(trust.plain_weight, names)).to_numpy() * ~flat
-    measured, counted = measure(survey, common, plain), plain > 0.1 * np.minimum(reach, 1)
-    choices = np.sum((abs(shift) > lags.NEAR) | ~(counted | flat | copy))
-    measured = measured.doubted(evidence(survey, common, counted, choices))
-    spectrum, filtered = _as_before_choosing(measured, ratings, dimension)
-    worth = survey.total(_in_raters(survey, plain)[survey.rater])
-    agreement = Agreement.of(filtered, worth, moments, present)
+    spectrum, filtered = _as_before_choosing(_what_is_shared(found), ratings, dimension)
+    worth = survey.total(_in_raters(survey, found.plain_weight)[survey.rater])
+    agreement = Agreement.of(filtered, worth, moments, found.usual_raters)
     if known:
         # Known raters keep their weights, while the advice is about these ratings.
-        judged = ["agreement", "advice"]
         updated = pd.concat([known.raters, raters[given["weight"].isna()]])
-        updated.loc[names, judged] = raters[judged]
-        raters = updated
-        return Learnt(replace(known, raters=raters), agreement, material)
-    usual = (weight > 0.1) & (abs(np.log(scaling.gain)) < np.log(USUAL_GAINS))
-    at_mean = scaling.offset + scaling.gain * mean
-    offsets, gains = (
-        float(part[usual].var(ddof=1) / usual.sum()) if usual.sum() > 1 else 0.0
-        for part in (at_mean, scaling.gain)
+        updated.loc[names, ["agreement", "advice"]] = raters[["agreement", "advice"]]
+        return Learnt(replace(known, raters=updated), agreement, material)
+
+    mean = float(ratio(moments * found.common, moments.sum()).sum())
+    usual = raters[(weight > 0.1) & (abs(np.log(raters["gain"])) < np.log(USUAL_GAINS))]
+    offset_variance, gain_variance = (
+        float(part.var() / len(usual)) if len(usual) > 1 else 0.0
+        for part in (usual["offset"] + usual["gain"] * mean, usual["gain"])
     )
     fusion = Fusion(
         raters=raters,
@@ -115,10 +84,68 @@ def learn(ratings: Ratings, dimension: str, known: Fusion | None = None) -> Lear
         mean=mean,
         spectrum=spectrum,
         step=survey.step,
-        offset_variance=offsets,
-        gain_variance=gains,
+        offset_variance=offset_variance,
+        gain_variance=gain_variance,
     )
     return Learnt(fusion, agreement, material)
+
+
+class Findings(NamedTuple):
+    raters: pd.DataFrame  # as in Fusion
+    habits: Habits
+    plain_weight: np.ndarray  # as in Trust
+    survey: Survey  # with late raters moved
+    common: np.ndarray  # its values on the common scale
+    usual_raters: float
+
+
+def _study_raters(material: Material, given: pd.DataFrame, usual_sd: float | None) -> Findings:
+    """Align, scale and weigh the raters. What is `given` stands; relative traces have a
+    `usual_sd`."""
+    line, survey = material.timeline, material.survey()
+    present, still, copy = survey.usual_raters(), never_moves(survey), copies(survey)
+    shift, lag = _lags(survey, given["shift"].to_numpy(), still | copy)
+    if (late := np.rint(shift / line.step).astype(np.int64)).any():
+        survey = material.survey(late)
+
+    known = Scaling(given["offset"].to_numpy(), given["gain"].to_numpy())
+    scaling, eventful = scale_raters(survey, still, known)
+    if usual_sd is None:
+        flat = still & (eventful >= EVENTFUL)
+        gain = scaling.gain / np.exp(np.median(np.log(scaling.gain[~still | still.all()])))
+    else:  # The traces were standardised, so a rater's range shows only in their units.
+        traces = np.bincount(line.rater, material.usable)
+        flat = traces == 0
+        gain = np.exp(ratio(np.bincount(line.rater, np.log(material.unit / usual_sd)), traces))
+
+    common, habits = scaling.common(survey), Habits(gain, eventful, flat | copy, shift != 0)
+    trust = weigh_raters(survey, common, habits, given["weight"].to_numpy())
+    # A rater of a few short or quiet clips was judged on only a small part of the variance.
+    seconds = survey.by_rater(survey.duration) * survey.step
+    seen = eventful * seconds / (seconds + JUDGED_SECONDS)
+    weight = _tempered(trust.weight, seen) if usual_sd is None else trust.weight
+    columns = {
+        # A flat rater's offset would be their rating, which a shared fit must not hold.
+        "offset": np.where(flat, 0, scaling.offset),
+        "gain": np.where(flat, 1, scaling.gain),
+        "weight": _in_raters(survey, weight),
+        "agreement": trust.agreement,
+        "lag": lag,
+        "shift": shift,
+        "advice": _advice(trust.standing, lag, flat, copy),
+        "recordings": np.bincount(line.rater),
+    }
+    # A known rater counts by their fitted weight, however they did here.
+    plain = np.where(given["weight"].isna(), trust.plain_weight, given["weight"]) * ~flat
+    return Findings(pd.DataFrame(columns, given.index), habits, plain, survey, common, present)
+
+
+def _what_is_shared(found: Findings) -> Measured:
+    counted = found.plain_weight > 0.1 * np.minimum(found.habits.gain, 1)
+    moved_far = abs(found.raters["shift"].to_numpy()) > lags.NEAR
+    choices = np.sum(moved_far | ~(counted | found.habits.flat))
+    measured = measure(found.survey, found.common, found.plain_weight)
+    return measured.doubted(evidence(found.survey, found.common, counted, choices))
 
 
 def _tempered(weight: np.ndarray, power: np.ndarray) -> np.ndarray:
