@@ -7,7 +7,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from bayesord.cli import collector
+from bayesord import collector
 from bayesord.cli.options import parser
 from bayesord.errors import InputError
 from bayesord.threads import Terminated, interruptible

@@ -1,6 +1,5 @@
 """Which reader each file, sheet, table or array goes to."""
 
-import gc
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bayesord import collector
 from bayesord.errors import InputError
 from bayesord.io import bids, carma, case, elan, matrices, msp, nova, pagan, praat, semaine
 from bayesord.io.cells import Table, of_frame, read_tables
@@ -91,7 +91,8 @@ def from_files(
             refusals[path] = refusal
             cause = str(refusal).replace(str(path), path.name).split(". ")[0].rstrip(".")
             request.notes[notes:] = [f"Passed over: {cause}."]
-        gc.collect(0)  # A workbook leaves cycles behind.
+        if done < len(places):
+            collector.sweep_newest()
         advance(done)
     if refusals and not traces:
         raise max(refusals.values(), key=lambda error: isinstance(error, NeedsRate))

@@ -1,10 +1,8 @@
 """read_ratings: find the files, hand each to its reader, and assemble the traces."""
 
-import gc
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, Literal
@@ -12,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesord import collector
 from bayesord.errors import InputError, require_choice, require_positive
 from bayesord.io import formats, pagan, sources
 from bayesord.io.columns import MEANS, ROLES, SECONDS_IN, words_of
@@ -94,7 +93,7 @@ def read_ratings(
     paths, objects = formats.sort_sources(source)
     raw = formats.from_objects(objects, request)
     places = sources.find(paths, request)
-    with progress("Reading", len(places)) as advance, _collector_paused():
+    with progress("Reading", len(places)) as advance, collector.paused():
         raw += formats.from_files(places, request, advance)
         if numbers := [float(code.replace(",", ".")) for code in codes if NUMBER.fullmatch(code)]:
             raw = [trace.without_values(numbers) for trace in raw]
@@ -107,18 +106,6 @@ def read_ratings(
         settings = Settings(scale, categories, neutral, zero_time, hold, drop_conflicts, numbers)
         ratings = assemble(raw, settings, request.notes)
     return replace(ratings, files=tuple(path.resolve() for path in places))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Each trace makes a dozen objects, and sweeping those for cycles would double their cost."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
 
 
 def _as_list(names: object) -> list[str]:

@@ -141,11 +141,8 @@ def _groups(table: Table, by: list[str]) -> Iterator[Group]:
         if size > LONG
         else [names(table, n) for n in by]
     )
-    changes = np.zeros(size, bool)
-    changes[0] = True
-    for column in coded:
-        changes[column.opens] = True
-    opens = np.flatnonzero(changes)
+    opens = np.sort(np.concatenate([[0], *(column.opens for column in coded)]), kind="stable")
+    opens = opens[np.diff(opens, prepend=-1) > 0]
     # Files are mostly runs of one trace, so only each run's first row needs looking at.
     key, labels = np.zeros(len(opens), np.int64), []
     for column in coded:

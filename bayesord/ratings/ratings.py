@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,25 @@ from bayesord.ratings import cutting, summary, windows
 from bayesord.ratings.names import categorical, in_order
 from bayesord.ratings.panel import Panel, grid_slots, grid_times, segment_slots
 from bayesord.ratings.steps import Step
+from bayesord.threads import in_threads
 
 KEYS = ["recording", "rater", "dimension"]
 UNGROUPED = "(no group)"
+JOINED_AT_ONCE = 2_000_000  # Frames: enough to be worth a thread.
 LONGEST_TIME = 1e9  # Seconds. Times are kept to nanoseconds, so none may be much larger.
+
+
+def _end_to_end(parts: list[np.ndarray]) -> np.ndarray:
+    """Touching fresh memory is most of the work, and threads can share that."""
+    edges = np.cumsum([0, *map(len, parts)])
+    joined = np.empty(edges[-1])
+    cuts = np.flatnonzero(np.diff(edges[:-1] // JOINED_AT_ONCE, prepend=-1)).tolist()
+
+    def join(rows: tuple[int, int]) -> None:
+        np.concatenate(parts[rows[0] : rows[1]], out=joined[edges[rows[0]] : edges[rows[1]]])
+
+    list(in_threads(join, list(pairwise([*cuts, len(parts)]))))
+    return joined
 
 
 def _any_rated(values: np.ndarray) -> bool:
@@ -250,7 +266,7 @@ class Ratings:
         return replace(
             self,
             traces=traces.iloc[order].reset_index(drop=True),
-            values=np.concatenate([values[row] for row in order], dtype=float),
+            values=_end_to_end([values[row] for row in order]),
             spans=None if spans is None else np.concatenate([spans[row] for row in order]),
             unrated=tuple(sorted(unrated)),
             history=(*self.history, did) if did else self.history,
