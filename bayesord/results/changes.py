@@ -40,7 +40,7 @@ def _fused_change(
     """From the rows `first` to the rows `second`. It goes up if it more likely than not rose by
     `least`. Errors that both rows share cancel:
 
-        variance = v1 + v2 - 2 c sqrt(v1 v2), where c is their correlation
+        variance = (v1 + v2) (1 - c), where c is their correlation
     """
     fused, _ = fused_means(track, placed(fit.ratings, track.timeline, rows), rows.seconds)
     start, end = rows.seconds.T
