@@ -300,6 +300,15 @@ def test_changes_and_pairs_see_moves_within_a_level(usual):
         assert 0.8 < (abs(table["change"] - true) < 1.645 * table["sd"]).mean() < 0.99
 
 
+def test_a_change_is_no_surer_than_the_gap_between_its_ends_errors():
+    _, values = panel(noise=(0.7,) * 12)
+    values[1:, :, 60 * RATE :] = np.nan  # All but one rater stop half way.
+    fit = fitted(values)
+    error = fit.tracks["rating"].error.reshape(8, -1)
+    # Whatever their correlation, the SD of a difference is at least the difference of the SDs.
+    assert (fit.changes(over=1 / RATE)["sd"] >= abs(np.diff(error)).ravel() - 1e-6).all()
+
+
 def test_a_level_that_holds_is_seldom_a_change():
     simulated = bo.simulate(lag=(0, 0), noise=0.1)
     state = simulated.stimulus["state"].to_numpy().reshape(8, -1)[:, ::30]

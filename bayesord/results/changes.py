@@ -40,7 +40,7 @@ def _fused_change(
     """From the rows `first` to the rows `second`. It goes up if it more likely than not rose by
     `least`. Errors that both rows share cancel:
 
-        variance = (v1 + v2) (1 - c), where c is their correlation
+        variance = s1^2 + s2^2 - 2 c s1 s2, where s are the rows' errors and c their correlation
     """
     fused, _ = fused_means(track, placed(fit.ratings, track.timeline, rows), rows.seconds)
     start, end = rows.seconds.T
@@ -48,7 +48,8 @@ def _fused_change(
     own = np.sqrt(track.error_correlation(spans, spans))
     alike = track.error_correlation(spans[first], spans[second]) / (own[first] * own[second])
     change = fused.value[second] - fused.value[first]
-    sd = np.sqrt((fused.error[first] ** 2 + fused.error[second] ** 2) * (1 - alike).clip(0))
+    before, after = fused.error[first], fused.error[second]
+    sd = np.sqrt((after - before) ** 2 + 2 * before * after * (1 - alike).clip(0))
     chance = chances(change, sd, np.array([-least, least]))
     direction = np.where(np.isnan(change), -1, 1 + (chance[:, 2] > 0.5) - (chance[:, 0] > 0.5))
     return {"change": change, "sd": sd} | _direction_columns(chance, direction)
