@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import each_method
+from conftest import QUICK, each_method, likert_table
 from scipy.stats import entropy
 
 import bayesord as bo
@@ -93,3 +93,16 @@ def test_voted_pairs_match_a_literal_count(fits):
         assert pair.support == pytest.approx(shares[pair.direction])
         assert pair.p_up == pytest.approx(shares["up"])
     np.testing.assert_allclose(pairs[["p_down", "p_same", "p_up"]].sum(axis=1), 1)
+
+
+def test_a_posteriors_voted_pairs_count_its_drawn_paths():
+    table = likert_table(recordings=1).drop(columns="valence")
+    table["arousal"] = np.array(["low", "medium", "high"])[np.sign(table["arousal"]) + 1]
+    fit = bo.fit_posterior(bo.read_ratings(table), **QUICK)
+    pairs = fit.pairs(table[["recording", "start", "end"]][:8], within=1000, draws=20)
+    paths = np.array(list(fit.model.paths(fit.labelled, 20, 0))).reshape(20, 2, -1)
+    first, second = np.triu_indices(8, 1)
+    rise = paths[..., second] - paths[..., first]
+    assert rise.any()
+    np.testing.assert_allclose(pairs["p_up"], (rise > 0).mean((0, 1)))
+    np.testing.assert_allclose(pairs["p_down"], (rise < 0).mean((0, 1)))
