@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy.io import savemat
 
 import bayesord as bo
 from bayesord.io import cells
+from bayesord.io.runs import run_starts
 
 KEYS = ["recording", "rater", "dimension"]
 NAMES = {
@@ -355,3 +357,16 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(table, tmp_path, monkeypatch)
     monkeypatch.setattr(cells, "find_layout", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         bo.read_ratings(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])
+def test_runs_of_text_are_those_of_a_plain_comparison(kind):
+    rng = np.random.default_rng(0)
+    # Cells that differ only in where they end, in one letter, or in being there at all.
+    cells = rng.choice(np.array(["a", "aa", "ab", "ba", "é", "", None]), 400)
+    cells = cells.repeat(rng.choice([1, 2, 63, 64, 65, 200], 400))
+    whole, cuts = pa.array(cells, kind), [0, 0, 1, 5000, 5001, len(cells)]
+    starts, heads = run_starts(pa.chunked_array([whole[a:b] for a, b in pairwise(cuts)]))
+    filled = np.array([cell or "" for cell in cells])
+    assert {*starts} == {*cuts[:-1], *np.flatnonzero(filled[1:] != filled[:-1]) + 1}
+    assert heads.to_pylist() == filled[starts].tolist()

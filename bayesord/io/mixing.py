@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesord.errors import InputError, listed
-from bayesord.hmm.jit import kernel
+from bayesord.hmm.jit import inlined, kernel
 from bayesord.io.cells import Table
 from bayesord.io.columns import ROLES, words_of
 from bayesord.io.request import Request
@@ -61,8 +61,9 @@ class Mixing:
         if len(trace.time) < 4 or self.request.rewinds:
             return
         if trace.survey.shortest > 0.6 * trace.survey.longest:
-            named = any(np.diff(codes[rows][:PEEK]).all() for codes in self.codes.values())
-            if not (named or _alternates(trace.value[len(trace.value) // 3 :][:GLANCE])):
+            named = [np.diff(codes[rows][:PEEK]).all() for codes in self.codes.values()]
+            middle = len(trace.value) // 3
+            if not (any(named) or _alternates(trace.value[middle : middle + GLANCE])):
                 return
         assert trace.rows is not None
         time, value = trace.time, trace.value
@@ -226,20 +227,23 @@ def _alternates(value: np.ndarray) -> bool:
     """Whether rows are much more like those two or three rows on than like their neighbours."""
     if len(value) < LEAST_ALTERNATING or value.dtype.kind != "f":
         return False
-    near, moves = _distance_travelled(value, 1)
-    if 2 * moves < len(value) - 1:
-        return False
-    limit = 0.4 * near  # Even white noise gives about 1, not 0.4.
-    alike = any(0 < _distance_travelled(value, lag)[0] < limit for lag in (2, 3))
-    return alike and len(np.unique(value)) > 2  # Two values alternate by chance.
+    return _zigzags(value) and len(np.unique(value)) > 2  # Two values alternate by chance.
 
 
 @kernel
+def _zigzags(value: np.ndarray) -> bool:
+    near, moves = _distance_travelled(value, 1)
+    limit = 0.4 * near  # Even white noise gives about 1, not 0.4.
+    return 2 * moves >= len(value) - 1 and (
+        0 < _distance_travelled(value, 2)[0] < limit or 0 < _distance_travelled(value, 3)[0] < limit
+    )
+
+
+@inlined
 def _distance_travelled(value: np.ndarray, lag: int) -> tuple[float, int]:
     """The sum and the number of the differences between rows that are `lag` apart."""
     total, count = 0.0, 0
     for row in range(len(value) - lag):
         distance = abs(value[row + lag] - value[row])
-        if distance > 0:
-            total, count = total + distance, count + 1
+        total, count = total + (distance if distance > 0 else 0.0), count + (distance > 0)
     return total, count

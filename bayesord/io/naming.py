@@ -52,9 +52,11 @@ class Place:
         recording = recording or self.given.get("recording")
         rater = rater or self.given.get("rater")
         dimension = dimension or self.given.get("dimension") or self.dimension or "rating"
-        stem = self.stem
-        in_stem = not self.whole_stem and dimension.casefold() == self.dimension.casefold()
-        if in_stem and not (recording and rater):
+        folded, stem = dimension.casefold(), self.stem
+        named = folded if folded in DIMENSIONS else dimension
+        if recording and rater:
+            return recording, rater, named
+        if not self.whole_stem and folded == self.dimension.casefold():
             stem = without(stem, dimension)
         if self.given.keys() & {"recording", "rater"}:
             stem = stem if self.sheet else ""
@@ -69,8 +71,7 @@ class Place:
             raise InputError(f"{self.origin} names neither its recording nor its rater. {advice}")
         if not recording:
             recording, stem = stem or UNNAMED, ""
-        known = dimension.casefold() in DIMENSIONS
-        return recording, rater or stem or "rater", dimension.casefold() if known else dimension
+        return recording, rater or stem or "rater", named
 
 
 @lru_cache

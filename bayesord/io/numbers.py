@@ -2,18 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bayesord.errors import InputError
 from bayesord.io.cells import Table
 from bayesord.io.layout import NUMBER, groups_thousands
 from bayesord.io.request import Request
+from bayesord.io.runs import run_starts
 from bayesord.ratings.segments import SIGNS, word_key
 
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "none", "-", "--", ".", "?", "#n/a", "<na>"}
@@ -47,20 +46,12 @@ class Runs(NamedTuple):
 def names(table: Table, column: str) -> Runs:
     """A column of recordings, raters or dimensions, in which no cell may be empty."""
     cells = table.frame[column]
-    if (
-        len(cells) > LONG
-        and isinstance(cells.array, pd.arrays.ArrowExtensionArray)
-        and cells.dtype.type is str
-    ):
-        # Comparing neighbours is far quicker than hashing every cell.
-        text = pa.table({"": cells})[0]
-        changes = pc.not_equal(text[1:], text[:-1])
-        changes = pc.fill_null(changes, True) if text.null_count else changes
-        opens = np.append(0, pc.indices_nonzero(changes).to_numpy().astype(int) + 1)
-        heads = [
-            part.take(opens[low:high] - first) for part, first, low, high in _by_chunk(text, opens)
-        ]
-        codes, texts = distinct(pa.chunked_array(heads).to_pandas())
+    text = isinstance(cells.array, pd.arrays.ArrowExtensionArray) and pa.table({"": cells})[0]
+    if len(cells) > LONG and text and text.type in (pa.string(), pa.large_string()):
+        opens, heads = run_starts(text)
+        codes, texts = distinct(heads.to_pandas())
+        changes = np.diff(codes, prepend=-2) != 0
+        opens, codes = opens[changes], codes[changes]
     else:
         codes, texts = distinct(cells)
         opens = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
@@ -68,13 +59,6 @@ def names(table: Table, column: str) -> Runs:
     if (empty := np.array([not text for text in texts])[codes]).any():
         raise InputError(f"{table.place(cells.index[opens[empty.argmax()]], column)} is empty.")
     return Runs(opens, codes, texts)
-
-
-def _by_chunk(text: pa.ChunkedArray, rows: np.ndarray) -> Iterator[tuple[pa.Array, int, int, int]]:
-    """Each chunk, its first row, and its share of `rows`. Arrow's `take` would join all chunks."""
-    firsts = np.cumsum([0, *map(len, text.chunks)])
-    edges = np.searchsorted(rows, firsts)
-    return zip(text.chunks, firsts, edges, edges[1:], strict=False)
 
 
 def numbers(table: Table, column: str) -> np.ndarray:

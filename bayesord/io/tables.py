@@ -59,7 +59,7 @@ def table_traces(table: Table, place: Place, request: Request) -> list[RawTrace]
     for labels, members in groups:
         named = dict(zip(keys, labels, strict=False))
         parts = [str(label) for label in labels[len(keys) :]]
-        time, *end = (column[members] for column in stamps)
+        time, *end = [column[members] for column in stamps]
         rows = (
             numbered[members]
             if numbered and isinstance(members, slice)

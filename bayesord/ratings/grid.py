@@ -1,6 +1,5 @@
 """From time stamps, regular or not, to one grid for the whole corpus."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -98,19 +97,20 @@ def on_grid(traces: list[RawTrace]) -> tuple[float, list[float], list[np.ndarray
         reached[trace.recording] = max(
             opening + trace.survey.span, reached.get(trace.recording, -np.inf)
         )
-        if clock.regular or np.isnan(clock.step):
+        if trace.recording not in phases and (clock.regular or np.isnan(clock.step)):
             phase = opening - round(opening / step) * step
-            phases.setdefault(trace.recording, phase if abs(phase) > clock.jitter + 1e-9 else 0)
+            phases[trace.recording] = phase if abs(phase) > clock.jitter + 1e-9 else 0
 
-    starts, values = [], []
-    for trace, clock in zip(traces, clocks, strict=True):
-        phase = phases.get(trace.recording, 0)
-        opening = math.floor((trace.survey.opening - phase) / step + 0.5 - 1e-6)
-        starts.append(round(phase + opening * step, 9))
-        if clock.complete and abs(clock.step - step) * len(trace.time) < step / 4:
-            values.append(trace.value)
-        else:
-            values.append(_binned(trace, clock, starts[-1], step))
+    own_phase = np.array([phases.get(trace.recording, 0.0) for trace in traces])
+    openings = np.array([trace.survey.opening for trace in traces])
+    frames = np.floor((openings - own_phase) / step + 0.5 - 1e-6)
+    starts = np.round(own_phase + frames * step, 9).tolist()
+    values = [
+        trace.value
+        if clock.complete and abs(clock.step - step) * len(trace.time) < step / 4
+        else _binned(trace, clock, start, step)
+        for trace, clock, start in zip(traces, clocks, starts, strict=True)
+    ]
     return step, starts, values
 
 

@@ -14,4 +14,6 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 def categorical(names: pd.Series) -> pd.Categorical:
-    return pd.Categorical(names, in_order(names.unique()))
+    codes, found = pd.factorize(names)
+    categories = pd.Index(in_order(found.tolist()))
+    return pd.Categorical.from_codes(categories.get_indexer(found)[codes], categories)

@@ -76,12 +76,12 @@ def check_clocks(traces: list[RawTrace], trusted: bool, notes: list[str]) -> Non
     """Raters who were each timed by a clock of their own would be compared at the wrong times."""
     panels = defaultdict(list)
     for trace in traces:
-        if len(trace.time) > 1 or trace.time[0] > 24 * WALL_CLOCK:
-            last = trace.time[-1] if trace.end is None else trace.end.max()
-            panels[trace.recording, trace.dimension].append((trace.time[0], last, trace))
-    for (recording, _), spans in panels.items():
-        if all(first == spans[0][0] for first, *_ in spans):
+        if len(trace.time) > 1 or trace.survey.opening > 24 * WALL_CLOCK:
+            panels[trace.recording, trace.dimension].append(trace)
+    for (recording, _), panel in panels.items():
+        if len({trace.survey.opening for trace in panel}) == 1:
             continue
+        spans = [(t.time[0], t.time[-1] if t.end is None else t.end.max(), t) for t in panel]
         spans.sort(key=lambda span: span[0])
         reach, longest = spans[0][1], max(last - first for first, last, _ in spans)
         # A clock that starts with the recording, whose parts went to teams or follow on at once.
