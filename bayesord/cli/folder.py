@@ -7,6 +7,8 @@ deleted only if it is known to be bayesord's and unchanged, never for its name a
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from bayesord.errors import InputError, listed
@@ -34,15 +36,22 @@ UNRECORDED_SCORES = {
     "inter_rater_agreement.csv": "span interval baseline hmm reason",
     "quantisation.csv": "labels rmse rmse_sd printed separation",
 }
+BLOCK, BLOCKS_IN_PART = 2**18, 256  # A block of bytes stays in the processor's cache.
 COPYING = 10  # Seconds by which copying a folder may leave its tables newer than its fit.
 
 
 def _checksum(path: Path) -> int:
-    total = 0
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            total = zlib.crc32(block, total)
-    return total
+    """The sum of its parts' CRCs, each begun from the part's number, so that threads share it."""
+
+    def of_part(number: int) -> int:
+        total = number
+        with path.open("rb") as file:
+            file.seek(number * BLOCKS_IN_PART * BLOCK)
+            for block in islice(iter(partial(file.read, BLOCK), b""), BLOCKS_IN_PART):
+                total = zlib.crc32(block, total)
+        return total
+
+    return sum(in_threads(of_part, range(path.stat().st_size // (BLOCKS_IN_PART * BLOCK) + 1)))
 
 
 def _made_by_convert(folder: Path, name: str) -> bool:
@@ -119,7 +128,7 @@ class OutputFolder:
         names = [
             name for name in self.record if self.record[name].command in self.outdated_commands
         ]
-        earlier = dict(zip(names, in_threads(self._is_unchanged, names), strict=True))
+        earlier = dict(zip(names, map(self._is_unchanged, names), strict=True))
         if self.command == "convert":
             for name, columns in UNRECORDED_SCORES.items():
                 if name not in self.record and self._holds(name):
@@ -156,10 +165,8 @@ class OutputFolder:
                 for name in left
                 if earlier[name] and not writing.is_among(self.path / name, self.inputs)
             ]
-            checksums = in_threads(_checksum, [scratch / name for name in written])
             record = {name: entry for name, entry in self.record.items() if name not in stale}
-            for name, checksum in zip(written, checksums, strict=True):
-                record[name] = Entry(self.command, checksum)
+            record |= {name: Entry(self.command, _checksum(scratch / name)) for name in written}
             write_record(scratch, record)
             writing.move_in(scratch, self.path, stale)
         for inner in {Path(name).parent for name in stale} - {Path()}:

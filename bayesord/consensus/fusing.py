@@ -151,9 +151,10 @@ def _filtered(sums: np.ndarray, runs: Runs, fusion: Fusion) -> tuple[np.ndarray,
     # A slow band draws on the raters of a long stretch, however few there are just here.
     steady = np.ptp(raters) < 1e-3
     nearby = [raters[:1] if steady else smoothed(raters, runs, m) for m in MEMORIES]
-    variance = spectrum.errors(raters[:1] if steady else raters).sum(0)
+    opens = np.flatnonzero(np.diff(raters, prepend=np.nan))  # Raters seldom come or go.
+    variance = spectrum.errors(raters[opens]).sum(0).repeat(np.diff(opens, append=len(raters)))
     if not spectrum.measured:
-        return mean, np.broadcast_to(variance, mean.shape)
+        return mean, variance
     # The noise is itself an estimate. Its mean over what it may be is larger than its best guess.
     variance = variance * (1 + min(spectrum.uncertainty, 2) ** 2)
     value = np.zeros(len(mean))

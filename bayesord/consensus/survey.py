@@ -68,13 +68,16 @@ class Survey:
 
     def total(self, by_point: np.ndarray) -> np.ndarray:
         """For each point, the sum over all the points of its moment."""
-        return np.bincount(self.moment, by_point, self.bounds[-1])[self.moment]
+        return np.bincount(self.moment, by_point, self.bounds[-1]).take(self.moment)
 
     def by_trace(self, by_point: np.ndarray) -> np.ndarray:
-        return np.bincount(self.trace, by_point, len(self.timeline.rater))
+        bounds = self.runs.bounds
+        sums, filled = np.zeros(len(bounds) - 1), bounds[1:] > bounds[:-1]
+        sums[filled] = np.add.reduceat(by_point, bounds[:-1][filled], dtype=float)
+        return sums
 
     def by_rater(self, by_point: np.ndarray) -> np.ndarray:
-        return np.bincount(self.rater, by_point, len(self.timeline.raters))
+        return np.bincount(self.timeline.rater, self.by_trace(by_point), len(self.timeline.raters))
 
     def usual_raters(self) -> float:
         """How many rated a moment, on average over the rated time."""

@@ -1,13 +1,13 @@
 """A table as the bytes of a CSV file. Arrow's writer takes twice as long over numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from bayesord.hmm.jit import kernel
+from bayesord.hmm.jit import inlined, kernel
 from bayesord.io.cells import NUMBER
 
 PROBABILITY_DIGITS = 6  # All that float32 holds of a probability near 1.
@@ -51,29 +51,52 @@ def _as_names(column: pd.Series) -> _Column:
     return _Column(codes, 0, pa.array(map(_quoted, names), pa.large_string()))
 
 
-def _is_short(numbers: np.ndarray) -> bool:
-    low, high = (float(end.reduce(numbers, initial=0)) for end in (np.fmin, np.fmax))
-    if max(-low, high) >= LARGEST:
-        return False
-    return numbers.dtype != float or not (abs(numbers.round(DECIMALS) - numbers) > 0).any()
+@kernel
+def _is_short(numbers: np.ndarray, exactly: bool) -> bool:
+    """Whether `_write_rows` can spell them all. Unless `exactly`, it may round them."""
+    long = False
+    for row in range(len(numbers)):
+        rounded = np.rint(numbers[row] * 10.0**DECIMALS) / 10.0**DECIMALS
+        long |= (abs(numbers[row]) >= LARGEST) | (exactly & (abs(rounded - numbers[row]) > 0))
+    return not long
 
 
-def _as_column(column: pd.Series) -> _Column:
+def _as_column(column: pd.Series, room: np.ndarray) -> _Column:
+    """`room` is for the column as floats."""
     if column.dtype.kind == "O":
         return _as_names(column)
     single = column.dtype == "float32"
-    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu"
-    if plain and _is_short(numbers := column.to_numpy()):
-        parts = 10.0 ** (PROBABILITY_DIGITS if single else DECIMALS)
-        return _Column(numbers, parts, pa.array([], pa.large_string()))
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
+        room[:] = column.to_numpy()
+        if _is_short(room, not single):
+            parts = 10.0 ** (PROBABILITY_DIGITS if single else DECIMALS)
+            return _Column(room, parts, pa.array([], pa.large_string()))
     column = column.astype(float).round(PROBABILITY_DIGITS) if single else column
     texts = compute.cast(pa.array(column, from_pandas=True), pa.large_string())
     return _Column(np.arange(len(column)), 0, texts.fill_null(""))
 
 
+def _recycled(size: int) -> np.ndarray:
+    """Bytes from Arrow's pool, which hands freed memory out again. NumPy would ask the system for
+    fresh pages for each piece of a table, and those take longer to get than to fill."""
+    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
+
+
 def _as_words(letters: np.ndarray) -> np.ndarray:
     """A view with the word that begins at each letter."""
     return np.ndarray(len(letters) - WORD + 1, np.uint64, letters, strides=(1,))
+
+
+@inlined
+def _decimals_length(milli: Any, micro: Any, nano: Any) -> Any:
+    """The point and the digits after it, up to the last that is not 0."""
+    return np.uint64(
+        max(
+            (milli > 0) * (1 + _TRIMMED_LENGTH[milli]),
+            (micro > 0) * (4 + _TRIMMED_LENGTH[micro]),
+            (nano > 0) * (7 + _TRIMMED_LENGTH[nano]),
+        )
+    )
 
 
 @kernel
@@ -99,6 +122,13 @@ def _write_rows(
                         words[at] = texts[letter]
                         at, letter = at + np.uint64(WORD), letter + np.uint64(WORD)
                     at -= letter - end
+            elif 0 <= cell < 1 and parts[column] == 10.0**PROBABILITY_DIGITS:  # Most are chances.
+                size = np.uint64(np.int64(np.rint(cell * parts[column])))
+                size, micro = size // thousand, size % thousand
+                size, milli = size // thousand, size % thousand
+                words[at], letters[at + one] = _PLAIN[size], POINT
+                words[at + np.uint64(2)], words[at + np.uint64(5)] = _PADDED[milli], _PADDED[micro]
+                at += one + _decimals_length(milli, micro, 0)
             elif not np.isnan(cell):
                 rounded = np.rint(cell * parts[column]) * (10.0**DECIMALS / parts[column])
                 letters[at] = MINUS
@@ -116,13 +146,7 @@ def _write_rows(
                     words[at - three] = _PADDED[size % thousand]
                 letters[at], words[at + one] = POINT, _PADDED[milli]
                 words[at + np.uint64(4)], words[at + np.uint64(7)] = _PADDED[micro], _PADDED[nano]
-                at += np.uint64(
-                    max(
-                        (milli > 0) * (1 + _TRIMMED_LENGTH[milli]),
-                        (micro > 0) * (4 + _TRIMMED_LENGTH[micro]),
-                        (nano > 0) * (7 + _TRIMMED_LENGTH[nano]),
-                    )
-                )
+                at += _decimals_length(milli, micro, nano)
             letters[at] = COMMA
             at += one
         letters[at - one] = NEWLINE
@@ -131,18 +155,22 @@ def _write_rows(
 
 def csv_bytes(frame: pd.DataFrame, header: bool) -> memoryview:
     """Names are quoted, a missing value is blank, and float32 is rounded to six decimals."""
-    columns = [_as_column(column) for _, column in frame.items()]
-    if not columns:
+    if not frame.shape[1]:
         return memoryview(b"")
+    cells = _recycled(frame.size * WORD).view(float).reshape(frame.shape[::-1])
+    columns = [_as_column(own, room) for (_, own), room in zip(frame.items(), cells, strict=True)]
+    for column, room in zip(columns, cells, strict=True):
+        if not column.parts:
+            room[:] = column.cells
     spare = pa.array([" " * WORD], pa.large_string())  # So that the last text ends a whole word.
     texts = pa.concat_arrays([*(column.texts for column in columns), spare])
     starts = np.frombuffer(texts.buffers()[1], np.uint64, len(texts) + 1)
     first_text = np.cumsum([0, *(len(column.texts) for column in columns)])
     top = (",".join(map(_quoted, frame.columns)) + "\n").encode() if header else b""
-    letters = np.empty(len(top) + sum(map(_most_letters, columns)) + 2 * WORD, np.uint8)
+    letters = _recycled(len(top) + sum(map(_most_letters, columns)) + 2 * WORD)
     letters[: len(top)] = np.frombuffer(top, np.uint8)
     length = _write_rows(
-        np.array([column.cells for column in columns], float),
+        cells,
         np.array([column.parts for column in columns], float),
         first_text,
         starts,

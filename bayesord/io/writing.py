@@ -1,8 +1,9 @@
 """Writing tables, and replacing files only once their successors are whole."""
 
+import io
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Buffer, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -114,12 +115,40 @@ def staged(folder: Path, inputs: Sequence[Path] = (), any_table: bool = False) -
         move_in(scratch, folder)
 
 
+class _FailsAtTheEnd(io.FileIO):
+    """A file that keeps a failed write to itself until it is closed, because HDF5 crashes the
+    process when a disk fills."""
+
+    failure: OSError | None = None
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = self.failure or error.with_traceback(None)
+
+    def write(self, content: Buffer) -> int:
+        with memoryview(content) as view, self._noting_failure():
+            written = 0
+            while written < view.nbytes and not self.failure:
+                written += super().write(view[written:])
+        return memoryview(content).nbytes
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 def write_netcdf(tree: "xr.DataTree", path: Path) -> None:
-    """The file is made in memory, because HDF5 crashes the process when a disk fills."""
-    # Python 3.12 crashes if it collects a view of that memory along with a traceback. So the view
-    # is released at once, and Path.write_bytes, which keeps another, is not used.
-    with tree.to_netcdf(engine="h5netcdf") as content, path.open("wb") as file:
-        file.write(content)
+    with _FailsAtTheEnd(path, "w+") as file:
+        tree.to_netcdf(file, engine="h5netcdf")
 
 
 def write_pieces[T](make: Callable[[T], pd.DataFrame], pieces: Sequence[T], path: Path) -> None:

@@ -1,5 +1,6 @@
 """The consensus of each frame as a table, and runs of one label."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesord.results.tables import entropy, label_columns
 from bayesord.threads import in_threads
 
 SLOTS_AT_ONCE = 100_000  # Few enough to stay in the processor's cache.
+GAP_DIGITS = 7  # Tables give ratings to a ten-millionth of the gap between levels, or finer.
 TIE = 0.01  # A split this close to even is a tie between raters.
 
 
@@ -44,6 +46,12 @@ class Rated(NamedTuple):
     state: np.ndarray
 
 
+def _rounded(ratings: np.ndarray, track: Track) -> np.ndarray:
+    """The fused rating's last digits are noise, and would be a sixth of its CSV file."""
+    gap = track.model.levels.gap
+    return ratings.round(GAP_DIGITS - math.floor(math.log10(gap))) if gap > 0 else ratings
+
+
 def consensus_columns(fit: Labelled, dimension: str, fused: Rated, votes: Votes) -> dict[str, Any]:
     """Every column after the times. A row with no raters is blank."""
     track, states = fit.tracks[dimension], len(fit.names[dimension])
@@ -58,8 +66,9 @@ def consensus_columns(fit: Labelled, dimension: str, fused: Rated, votes: Votes)
     state = np.where(votes.raters > 0, state, np.int8(-1))
     code, whole = np.full(len(state), fit.ratings.dimensions.index(dimension)), entropy(share)
     shares = label_columns(fit, code, state, share).items()
+    sd = track.sd(fused.value, fused.error)
     return (
-        {"value": fused.value, "sd": track.sd(fused.value, fused.error)}
+        {"value": _rounded(fused.value, track), "sd": _rounded(sd, track)}
         | label_columns(fit, code, state, chance)
         | {f"share_{name[2:]}": column for name, column in shares if name.startswith("p_")}
         | {
@@ -90,14 +99,19 @@ def pieces(fit: Labelled, size: int) -> list[Piece]:
 
 @kernel
 def _add_votes(
-    probabilities: np.ndarray, state: np.ndarray, frame: np.ndarray, runs: np.ndarray, votes: Votes
+    probabilities: np.ndarray,
+    state: np.ndarray,
+    frame: np.ndarray,
+    runs: np.ndarray,
+    wanted: np.ndarray,
+    votes: Votes,
 ) -> None:
     """A row of `runs` is a run's first entry, its first row of `votes`, and its length. Entries
-    are frames, or else places in `frame`."""
+    are frames, or else places in `frame`. Only the `wanted` rows are filled."""
     for first, row, length in runs:
         for t in range(length):
             at = frame[first + t] if len(frame) else first + t
-            if at >= 0 and state[at] >= 0:
+            if wanted[row + t] and at >= 0 and state[at] >= 0:
                 votes.raters[row + t] += 1
                 for k in range(probabilities.shape[1]):
                     chance = probabilities[at, k]
@@ -106,7 +120,7 @@ def _add_votes(
                         votes.entropy[row + t] -= chance * np.log2(chance)
 
 
-def _votes(fit: Labelled, track: Track, low: int, high: int) -> Votes:
+def _votes(fit: Labelled, track: Track, low: int, high: int, slots: np.ndarray | None) -> Votes:
     line, size = track.timeline, high - low
     opens, stops = np.maximum(line.slot, low), np.minimum(line.slot + line.length, high)
     first, frame = np.cumsum(line.length) - line.length + opens - line.slot, line.frames
@@ -114,7 +128,9 @@ def _votes(fit: Labelled, track: Track, low: int, high: int) -> Votes:
         first, frame = first + frame.start, np.empty(0, np.int64)
     votes = Votes(np.zeros((size, fit.states)), np.zeros(size), np.zeros(size, np.int64))
     runs = np.column_stack([first, opens - low, stops - opens])[stops > opens]
-    _add_votes(fit.probabilities, fit.state, frame, runs, votes)
+    wanted = np.zeros(size, bool)
+    wanted[slice(None) if slots is None else slots - low] = True
+    _add_votes(fit.probabilities, fit.state, frame, runs, wanted, votes)
     return votes
 
 
@@ -123,7 +139,7 @@ def piece_table(
 ) -> pd.DataFrame:
     """A row for each of the piece's rated slots, or else for each of `slots`, rated or not."""
     track = fit.tracks[piece.dimension]
-    line, votes = track.timeline, _votes(fit, track, piece.low, piece.high)
+    line, votes = track.timeline, _votes(fit, track, piece.low, piece.high, slots)
     if slots is None:
         slots = piece.low + np.flatnonzero(votes.raters)
     if len(slots) < len(votes.raters):
