@@ -19,7 +19,7 @@ from bayesord.fitted.sampled import Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
 from bayesord.posterior.graphs import initial_point
-from bayesord.posterior.internals import DENSITY, c_address, nutpie_target
+from bayesord.posterior.internals import DENSITY, INTEGRATOR, c_address, nutpie_target
 from bayesord.posterior.tape import Runner, Tape, record
 from bayesord.posterior.tape.machine import FUNCTION, call, pointer, run
 from bayesord.progress import progress
@@ -215,6 +215,7 @@ class _Chain:
             blocking=False,
             progress_bar=False,
             save_warmup=False,
+            **INTEGRATOR,
         )
 
     def _drawn(self, position: np.ndarray) -> None:
