@@ -135,3 +135,28 @@ def test_an_ops_own_error_reaches_the_caller():
         sample_model(model, Sampler(200, 50, 2, 0.8, 10), 0)
     with pytest.raises(bo.InputError, match="Ask for fewer"):
         sample_model(model, Sampler(10**12, 50, 2, 0.8, 10), 0)
+
+
+def test_a_failure_at_any_early_gradient_ends_the_chain_quietly(capfd):
+    """nutpie goes back to a point that it had accepted, and panics if that is then refused."""
+    left = [0]
+
+    class Failing(pytensor.graph.Op):
+        itypes = otypes = (pt.dscalar,)
+
+        def perform(self, node, inputs, outputs):
+            left[0] -= 1
+            if left[0] < 0:
+                raise OverflowError("spent")
+            outputs[0][0] = np.array(inputs[0])
+
+        def pullback(self, inputs, outputs, cotangents):
+            return cotangents
+
+    with pm.Model() as model:
+        pm.Potential("p", 0 * Failing()(pm.Normal("x", 0, [1, 30]).sum()))
+    for gradients in range(4, 40):
+        left[0] = gradients
+        with pytest.raises(OverflowError, match="spent"):
+            sample_model(model, Sampler(500, 50, 1, 0.8, 10), 0)
+    assert "panicked" not in capfd.readouterr().err

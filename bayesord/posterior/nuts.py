@@ -28,6 +28,7 @@ from bayesord.threads import thread_count
 # On the unconstrained scale. PyMC's 1, and even 0.3, start an HMM's chains in other modes.
 JITTER = 0.05
 POLL = 0.02  # Seconds between looks at the chains, for the progress bar and Ctrl-C.
+CLIFF = -1e100  # The log-probability of every point once a chain has failed or is to stop.
 STATISTICS = (
     "diverging",
     "depth",
@@ -174,7 +175,11 @@ def _density(size: int, position_at: int, gradient_at: int, logp_at: int, data_a
     for i in range(size):
         memory[inputs + i] = position[i]
     if stopping or call(machine, memory_at, tape_at):
-        return 1
+        # A cliff ends any trajectory. nutpie panics if a point that it had accepted is refused.
+        pointer(logp_at, np.float64)[0] = CLIFF
+        for i in range(size):
+            gradient[i] = 1.0
+        return 0
     logp = pointer(logp_at, np.float64)[0] = memory[total]
     faults = 0
     for i in range(size):
