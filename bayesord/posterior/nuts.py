@@ -28,7 +28,10 @@ from bayesord.threads import thread_count
 # On the unconstrained scale. PyMC's 1, and even 0.3, start an HMM's chains in other modes.
 JITTER = 0.05
 POLL = 0.02  # Seconds between looks at the chains, for the progress bar and Ctrl-C.
-CLIFF = -1e100  # The log-probability of every point once a chain has failed or is to stop.
+CLIFF = -1e100  # The log-probability given to nutpie where a trajectory must end.
+# nutpie's first mass matrices rest on a few draws. Among thousands of parameters some are far out,
+# so steps are tiny and trees reach their limit. Tuning loses nothing if those are cut short.
+EARLY_DRAWS, EARLY_STEPS = 20, 64
 STATISTICS = (
     "diverging",
     "depth",
@@ -169,8 +172,9 @@ def _labelled(model: pm.Model, stores: dict[str, np.ndarray]) -> xr.Dataset:
 def _density(size: int, position_at: int, gradient_at: int, logp_at: int, data_at: int) -> int:
     """What nutpie calls. See `DENSITY`, and `_Chain` for the data."""
     data = pointer(data_at, np.int64)
-    stopping, machine, memory_at, tape_at = data[0], data[1], data[2], data[3]
-    inputs, total, slopes, memory = data[4], data[5], data[6], pointer(memory_at, np.float64)
+    data[1] -= 1
+    stopping, machine, memory_at, tape_at = data[0] or data[1] == 0, data[2], data[3], data[4]
+    inputs, total, slopes, memory = data[5], data[6], data[7], pointer(memory_at, np.float64)
     position, gradient = pointer(position_at, np.float64), pointer(gradient_at, np.float64)
     for i in range(size):
         memory[inputs + i] = position[i]
@@ -204,7 +208,8 @@ class _Chain:
         machine = c_address(run, FUNCTION)
         places = self.runner.memory.ctypes.data, density.rows.ctypes.data
         addresses = [part.start for part in (density.inputs, *density.outputs)]
-        self.data = np.array([False, machine, *places, *addresses])
+        # Whether to stop, and the steps after which this draw is cut short, if ever.
+        self.data = np.array([False, self._most_steps(), machine, *places, *addresses])
         size = density.inputs.stop - density.inputs.start
         self.running = nutpie.sample(
             nutpie_target(
@@ -223,6 +228,9 @@ class _Chain:
             **INTEGRATOR,
         )
 
+    def _most_steps(self) -> int:
+        return EARLY_STEPS * (self.steps < min(EARLY_DRAWS, self.tune // 4))
+
     def _drawn(self, position: np.ndarray) -> None:
         try:
             if self.steps >= self.tune:
@@ -230,6 +238,7 @@ class _Chain:
         except BaseException as error:  # It cannot pass through nutpie.
             self.failure = error
         self.steps += 1
+        self.data[1] = self._most_steps()
 
     def statistics(self, wait: float) -> xr.Dataset | None:
         """None if it is still running after this many seconds."""
