@@ -157,3 +157,13 @@ def test_the_lanes_exp2_and_log2_match_numpy():
     powers, logarithms = np.transpose(both(numbers))
     np.testing.assert_allclose(powers, 2**numbers, rtol=1e-13)
     np.testing.assert_allclose(logarithms, numbers, rtol=1e-15, atol=1e-15)
+
+
+@pytest.mark.parametrize("draws", [1, 8, 19])
+def test_draws_in_lanes_add_up_to_each_draw_alone(draws):
+    lengths = [1, 5000, 40, 2048, 2049, 40, 20_000]
+    batches = [random_batch(np.random.default_rng(seed), lengths, 3) for seed in range(draws)]
+    traces, models, power = batches[0][0], [own for _, own in batches], np.linspace(0.2, 1, 7)
+    alone = sum(hmm.state_probabilities(traces, own, power) for own in models)
+    together = hmm.summed_probabilities(traces, models.__getitem__, draws, power)
+    np.testing.assert_allclose(together, alone, atol=1e-9)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bayesord import hmm
 from bayesord.fitted.estimates import Estimates, for_frames
 from bayesord.hmm.jit import kernel
+from bayesord.hmm.lanes import WIDTH
 from bayesord.progress import progress
 from bayesord.ratings import Ratings
 from bayesord.threads import in_threads
@@ -87,26 +89,26 @@ class Decoder:
         probabilities = np.empty((len(state), states), np.float32)
         quantiles = [NormalDist().inv_cdf((draw + 0.5) / count) for draw in range(count)]
 
+        def models_of(rows: slice, draw: int) -> hmm.Parameters:
+            models = self._models(draw, rows, quantiles[draw])
+            if rule != "threshold":
+                return models
+            even = np.full(models.transition.shape, 1 / states)
+            return models._replace(transition=even, initial=even[:, 0])
+
         def label(piece: tuple[slice, slice]) -> int:
             rows, frames = piece
             traces = self._piece(rows, frames)
-            for draw in range(count):
-                models, power = self._models(draw, rows, quantiles[draw]), self.power[rows]
-                if rule == "threshold":
-                    even = np.full(models.transition.shape, 1 / states)
-                    models = models._replace(transition=even, initial=even[:, 0])
-                    power = np.ones(len(power))
-                if draw == 0:
-                    total = hmm.state_probabilities(traces, models, power)
-                else:
-                    total += hmm.state_probabilities(traces, models, power)
+            power = np.ones(len(traces.length)) if rule == "threshold" else self.power[rows]
+            total = hmm.summed_probabilities(traces, partial(models_of, rows), count, power)
             _average(total, count, probabilities[frames], state[frames])
             if rule == "viterbi":
                 state[frames] = hmm.viterbi(traces, self._models(0, rows), self.power[rows])
             return frames.stop
 
+        at_once = DECODED_AT_ONCE // min(count, WIDTH)
         with progress("Labelling", len(state)) as advance:
-            for done in in_threads(label, self.ratings.pieces(DECODED_AT_ONCE)):
+            for done in in_threads(label, self.ratings.pieces(at_once)):
                 advance(done)
         settle_labels(self.ratings, state, probabilities)
         return state, probabilities

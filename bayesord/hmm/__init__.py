@@ -7,6 +7,7 @@ from bayesord.hmm.batch import (
     draw_traces,
     expectations,
     state_probabilities,
+    summed_probabilities,
     viterbi,
 )
 from bayesord.hmm.general import Chains, Smoothed, draw_states, likeliest_states, smooth
@@ -24,5 +25,6 @@ __all__ = [
     "likeliest_states",
     "smooth",
     "state_probabilities",
+    "summed_probabilities",
     "viterbi",
 ]

@@ -3,12 +3,16 @@
 Each trace's result is computed on its own, so none depends on the number of threads.
 """
 
+from collections.abc import Callable
+from functools import reduce
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
-from bayesord.hmm.forward_backward import BLOCK
+from bayesord.hmm.forward_backward import BLOCK, FILTERED, SMOOTHED, SUMMED
+from bayesord.hmm.lanes import WIDTH
 from bayesord.hmm.paths import likeliest_paths, walk
 from bayesord.hmm.running import SMALLEST_SHARE, Batch
 from bayesord.hmm.seams import smooth_in_pieces
@@ -35,7 +39,8 @@ def expectations(
 ) -> Expectations:
     """The E-step. `probabilities`, if given, is filled with each frame's."""
     smooth = smooth_in_pieces if traces.length.max(initial=0) > BLOCK else Batch.smooth
-    sums = smooth(Batch.of(traces, parameters, power), probabilities, filtered)
+    wanted = FILTERED if filtered else SMOOTHED
+    sums = smooth(Batch.of(traces, parameters, power), probabilities, wanted)
     return Expectations(
         sums.log_likelihood,
         sums.moments[:, 0],
@@ -56,6 +61,23 @@ def state_probabilities(
     probabilities = np.empty((len(traces.values), parameters.mean.shape[1]))
     expectations(traces, parameters, power, probabilities, filtered)
     return probabilities
+
+
+def summed_probabilities(
+    traces: Traces, draw: Callable[[int], Parameters], draws: int, power: np.ndarray
+) -> np.ndarray:
+    """`state_probabilities`, added up over the models that `draw` gives for each number.
+
+    Draws fill the lanes, so that a long trace needs no seams.
+    """
+    odd, trace = draws % WIDTH, np.arange(len(power)).repeat(WIDTH)
+    alone = (state_probabilities(traces, draw(number), power) for number in range(odd))
+    total = reduce(np.add, alone) if odd else np.zeros((len(traces.values), draw(0).mean.shape[1]))
+    for numbers in batched(range(odd, draws), WIDTH):
+        by_trace = (np.stack(field, axis=1) for field in zip(*map(draw, numbers), strict=True))
+        models = Parameters(*(field.reshape(-1, *field.shape[2:]) for field in by_trace))
+        Batch.of(traces.take(trace), models, power[trace]).smooth(total, SUMMED)
+    return total
 
 
 def viterbi(traces: Traces, parameters: Parameters, power: np.ndarray | float = 1.0) -> np.ndarray:

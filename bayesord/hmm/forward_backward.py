@@ -43,6 +43,7 @@ from bayesord.hmm.lanes import (
     mantissa,
     prefetch,
     scatter,
+    total_of,
     with_lane,
 )
 from bayesord.hmm.steps import Steps
@@ -51,6 +52,9 @@ from bayesord.hmm.steps import Steps
 BLOCK = 2048
 NUMBERS_IN_LINE = 8  # Of the cache.
 FETCHED_FRAMES = 32  # By then the processor has seen the pattern, and reads ahead by itself.
+# The probabilities that can be wanted: P(state | whole trace); P(state | past); or the first added
+# up over the lanes, which then all hold one trace under different models.
+SMOOTHED, FILTERED, SUMMED = range(3)
 
 
 class Sums(NamedTuple):
@@ -195,6 +199,13 @@ def _copy_out(
 
 
 @inlined
+def _add_out(found: np.ndarray, first: int, frames: int, states: int, target: np.ndarray) -> None:
+    for t in range(frames):
+        for k in range(states):
+            target[np.uint64(first + t), k] += total_of(found[t, k])
+
+
+@inlined
 def _fetch_rows(array: np.ndarray, row: int, width: int) -> None:
     for place in range(row * width, (row + WIDTH) * width, NUMBERS_IN_LINE):
         prefetch(array, place)
@@ -233,7 +244,7 @@ def forward_backward(
     closing: np.ndarray,  # (traces, states) beta at the last frame, on any scale; or empty for 1
     sums: Sums,
     probabilities: np.ndarray,  # (frames, states) to fill, or empty
-    filtered: bool,  # fill it with P(state | past) instead of P(state | whole trace)
+    wanted: int,  # which of them
 ) -> None:
     states, longest = len(each), longest_of(traces.length, chosen)
     size = min(longest, BLOCK)
@@ -311,8 +322,10 @@ def forward_backward(
                 slopes,
                 each,
             )
-            if len(probabilities):
-                found = block.alpha if filtered else block.ratio
+            if wanted == SUMMED:
+                _add_out(block.ratio, group.first[0] + start, frames, states, probabilities)
+            elif len(probabilities):
+                found = block.alpha if wanted == FILTERED else block.ratio
                 _copy_out(found, group, start, frames, states, probabilities)
 
         if steps is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.batch import walk_back
+from bayesord.hmm.forward_backward import FILTERED
 from bayesord.hmm.paths import likeliest_paths
 from bayesord.hmm.running import Batch
 from bayesord.hmm.steps import Matrices
@@ -54,7 +55,7 @@ def draw_states(
     """(traces, frames): one joint draw of each trace's states given its evidence."""
     batch = _batch(chains, power)
     filtered = np.zeros(batch.traces.values.shape)
-    batch.smooth(filtered, filtered=True)
+    batch.smooth(filtered, FILTERED)
     by_step = chains.transition[:, None] if batch.steps is None else chains.transition
     path = walk_back(filtered, batch.traces, np.asarray(by_step, float), rng)
     return path.reshape(chains.log_evidence.shape[:2])

@@ -128,6 +128,20 @@ def in_lane(_: Any, vector: Any, lane: Any) -> Any:
 
 
 @intrinsic
+def total_of(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, whole = arguments[0], ir.IntType(32)
+        for half in (WIDTH >> n for n in range(1, WIDTH.bit_length())):
+            swap = ir.Constant(ir.VectorType(whole, WIDTH), [n ^ half for n in range(WIDTH)])
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, swap))
+        return builder.extract_element(vector, whole(0))
+
+    return types.float64(lanes), generate
+
+
+@intrinsic
 def with_lane(_: Any, vector: Any, lane: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.insert_element(arguments[0], arguments[2], arguments[1])

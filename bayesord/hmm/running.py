@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
-from bayesord.hmm.forward_backward import Sums, empty_sums, forward_backward
+from bayesord.hmm.forward_backward import SMOOTHED, Sums, empty_sums, forward_backward
 from bayesord.hmm.lanes import WIDTH
 from bayesord.hmm.steps import Steps
 from bayesord.threads import in_threads, thread_count
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     def smooth(
         self,
         probabilities: np.ndarray | None = None,
-        filtered: bool = False,
+        wanted: int = SMOOTHED,
         closing: np.ndarray | None = None,
         rows: np.ndarray | None = None,
         sums: Sums | None = None,
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
         closing, probabilities = (
             np.empty((0, states)) if given is None else given for given in (closing, probabilities)
         )
-        self.run(forward_backward, closing, sums, probabilities, filtered, rows=rows)
+        self.run(forward_backward, closing, sums, probabilities, wanted, rows=rows)
         return sums
 
 

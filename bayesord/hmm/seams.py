@@ -19,7 +19,7 @@ TOLERANCE = 1e-11
 ROUNDS = 6  # A trace whose chain forgets more slowly than this is run whole.
 
 
-def smooth_in_pieces(batch: Batch, probabilities: np.ndarray | None, filtered: bool) -> Sums:
+def smooth_in_pieces(batch: Batch, probabilities: np.ndarray | None, wanted: int) -> Sums:
     """What `batch.smooth` gives."""
     spans, trace = batch.traces.in_pieces(
         np.where(batch.traces.length > BLOCK, SEAM_SPACING, BLOCK)
@@ -36,13 +36,13 @@ def smooth_in_pieces(batch: Batch, probabilities: np.ndarray | None, filtered: b
         stale[_corrected(closing, left, np.einsum("sij,sj->si", links, after))] = True
         if attempt == ROUNDS or not stale.any():
             break
-        pieces.smooth(probabilities, filtered, closing, np.flatnonzero(stale), sums)
+        pieces.smooth(probabilities, wanted, closing, np.flatnonzero(stale), sums)
         before, after, stale[:] = sums.ending[left], sums.initial_slope[right], False
 
     sums.transition_slope[left] += before[:, :, None] * after[:, None, :]  # Moves across seams.
     whole = _joined(sums, trace)
     if stale.any():
-        batch.smooth(probabilities, filtered, rows=np.unique(trace[stale]), sums=whole)
+        batch.smooth(probabilities, wanted, rows=np.unique(trace[stale]), sums=whole)
     return whole
 
 

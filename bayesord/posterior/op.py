@@ -11,7 +11,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from bayesord.hmm import Parameters, Traces
-from bayesord.hmm.forward_backward import Sums, forward_backward
+from bayesord.hmm.forward_backward import SMOOTHED, Sums, forward_backward
 from bayesord.hmm.jit import source_version
 from bayesord.hmm.steps import Covariates, Matrices
 
@@ -107,7 +107,7 @@ def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) ->
         np.empty((0, states)),
         Sums(log_likelihood, moments, transition_slope, initial_slope, np.empty((traces, states))),
         _frames(probabilities),
-        False,
+        np.int64(SMOOTHED),
     )
 
 
