@@ -1,6 +1,7 @@
 """Everything that we ask of Python's garbage collector.
 
-Reading pauses it, and puts it back. The two lasting settings are for the program, never the API.
+Reading and building a model pause it, and put it back. The two lasting settings are for the
+program, never the API.
 On small files much of a run would go to the collector, which scans the objects of pandas,
 numba and xarray again and again while they are imported, and once more at exit. Converting
 1,000 frames takes 1.5 s of CPU with neither setting, 1.2 s with the second, and 1.1 s with both.

@@ -18,6 +18,8 @@ from pytensor.graph.utils import MissingInputError
 from pytensor.scalar import Cast, Second
 from pytensor.tensor.random.op import RNGConsumerOp
 
+from bayesord import collector
+
 
 def performed(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     """A node's outputs, by its Op's own Python code."""
@@ -82,9 +84,10 @@ def initial_point(
 
 
 @contextmanager
-def without_tracebacks() -> Iterator[None]:
-    """PyTensor notes where each node was made, which is a sixth of the time of making ours."""
-    with pytensor.config.change_flags(traceback__limit=0):
+def building_graphs() -> Iterator[None]:
+    """Without two things that each take a sixth of the time: PyTensor's notes of where each
+    node was made, and the collector's scans of the new nodes."""
+    with pytensor.config.change_flags(traceback__limit=0), collector.paused():
         yield
 
 

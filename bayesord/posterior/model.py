@@ -11,7 +11,7 @@ from bayesord.dims import DIMENSION, STATE
 from bayesord.posterior.arrays import ModelArrays, RatingsModel
 from bayesord.posterior.design import Design, Observations
 from bayesord.posterior.distribution import HiddenMarkov
-from bayesord.posterior.graphs import without_tracebacks
+from bayesord.posterior.graphs import building_graphs
 from bayesord.posterior.level_model import level_jitter, levels
 from bayesord.posterior.parts import as_data, rows
 from bayesord.posterior.solutions import fix_scoring_levels
@@ -38,7 +38,7 @@ class HierarchicalModel(RatingsModel):
     def __init__(self, arrays: ModelArrays, design: Design, options: Options) -> None:
         super().__init__(arrays, design.coords)
         self.design, self.options = design, options
-        with self, without_tracebacks():
+        with self, building_graphs():
             mean, sd = levels(design.levels, options.priors)
             self.solutions = fix_scoring_levels(self, design.levels, self._valid_start())
             self.trace_transition = _build(design, options.priors, mean, sd)

@@ -5,13 +5,13 @@ import xarray as xr
 
 from bayesord import dims
 from bayesord.fitted.sampled import Sampler
-from bayesord.posterior.graphs import without_tracebacks
+from bayesord.posterior.graphs import building_graphs
 from bayesord.posterior.model import HierarchicalModel
 from bayesord.posterior.nuts import Recorded, sample_model
 from bayesord.posterior.solutions import deal_solutions, shifts_of
 
 
-@without_tracebacks()
+@building_graphs()
 def sample(model: HierarchicalModel, sampler: Sampler, seed: int) -> xr.DataTree:
     """The model's kept variables, the sampler's statistics, and each trace's mean matrix."""
     draws, chains = sampler.draws, sampler.chains
