@@ -1,4 +1,4 @@
-"""Everything that we ask of Python's garbage collector.
+"""Everything that we ask of Python's garbage collector, and of the C library's allocator.
 
 Reading and building a model pause it, and put it back. The two lasting settings are for the
 program, never the API.
@@ -40,3 +40,10 @@ def paused() -> Iterator[None]:
 def sweep_newest() -> None:
     """While paused, free the cycles that the last file left, as a workbook does."""
     gc.collect(0)
+
+
+def return_freed_memory() -> None:
+    """The C library keeps what threads have freed: 400 MB after reading 15 million frames."""
+    import pyarrow as pa
+
+    pa.system_memory_pool().release_unused()

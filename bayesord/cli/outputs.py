@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 import bayesord as bo
+from bayesord import collector
 from bayesord.cli.folder import OutputFolder
 from bayesord.io.writing import write_table
 from bayesord.progress import progress
@@ -120,20 +121,24 @@ def folder_for(options: Namespace, asked: Asked, inputs: tuple[Path, ...]) -> Ou
 
 
 def write_all(fit: Fit, asked: Asked, options: Namespace, folder: OutputFolder) -> None:
-    def write_labels(scratch: Path, stem: str, as_tables: bool) -> None:
+    def write_labels(scratch: Path, as_tables: bool) -> None:
         for kind in dict.fromkeys(options.format):
             if (kind in TABLE_FORMATS) == as_tables:
-                fit.write_labels(scratch / f"{stem}{SUFFIXES[kind]}", stem == "consensus")
+                fit.write_labels(scratch / f"labels{SUFFIXES[kind]}")
+                fit.write_labels(scratch / f"consensus{SUFFIXES[kind]}", consensus=True)
 
-    with folder.replacing() as scratch, alongside(partial(write_labels, scratch, "labels", True)):
-        _ = fit.tracks  # Fused here, or both threads would do it.
-        with progress("Writing"), alongside(partial(write_labels, scratch, "consensus", True)):
-            for stem in "labels", "consensus":
-                write_labels(scratch, stem, as_tables=False)
-            for stem, make in _tables(options, asked).items():
-                if (table := make(fit)) is not None:
-                    for suffix in _table_suffixes(options):
-                        write_table(table, scratch / f"{stem}{suffix}")
-            if not options.no_report:  # It uses one core, so it goes while others are at work.
-                bo.write_report(fit, scratch / "report.html")
-            fit.save(scratch / "fit.nc")
+    _ = fit.tracks  # Fused here, or both threads would do it.
+    collector.return_freed_memory()
+    with (
+        folder.replacing() as scratch,
+        progress("Writing"),
+        alongside(partial(write_labels, scratch, as_tables=True)),
+    ):
+        write_labels(scratch, as_tables=False)
+        for stem, make in _tables(options, asked).items():
+            if (table := make(fit)) is not None:
+                for suffix in _table_suffixes(options):
+                    write_table(table, scratch / f"{stem}{suffix}")
+        fit.save(scratch / "fit.nc")
+        if not options.no_report:
+            bo.write_report(fit, scratch / "report.html")
