@@ -18,7 +18,7 @@ from bayesord.fitted.em import EMModel
 from bayesord.fitted.labelling import Labelling, Names
 from bayesord.fitted.model import FittedModel
 from bayesord.fitted.paper import PaperModel
-from bayesord.fitted.sampled import Sampler
+from bayesord.fitted.sampled import USUAL_SAMPLER, Sampler
 from bayesord.limits import require_few_draws, require_room
 from bayesord.priors import Prior, with_defaults
 from bayesord.progress import progress
@@ -43,7 +43,7 @@ type Labels = Sequence[str] | None
 USUAL_STEP = 1.0  # Seconds. Faster frames add little, because a hand takes that long to move.
 # Errors add up over parameters, so with many of them even the lower rate means small steps,
 # and the higher one only doubles their number.
-ACCEPT, ACCEPT_FOR_MANY, MANY_PARAMETERS = 0.9, 0.8, 10_000
+ACCEPT_FOR_MANY, MANY_PARAMETERS = 0.8, 10_000
 
 
 class CheckWarning(UserWarning):
@@ -249,11 +249,11 @@ def fit_posterior(
     sd: str = "shared",
     adjust: bool = True,
     scaling: tuple[float, float] | None = None,
-    draws: int = 1000,
-    tune: int = 400,
-    chains: int = 4,
+    draws: int = USUAL_SAMPLER.draws,
+    tune: int = USUAL_SAMPLER.tune,
+    chains: int = USUAL_SAMPLER.chains,
     target_accept: float | None = None,
-    max_depth: int = 10,
+    max_depth: int = USUAL_SAMPLER.max_depth,
     seed: int = 0,
 ) -> Fit:
     """Sample the hierarchical HMM. Failed checks raise a CheckWarning.
@@ -273,10 +273,8 @@ def fit_posterior(
         target_accept: as in PyMC; 0.9, or 0.8 for a model of over 10,000 parameters.
     """
     named = _named(ratings, states, names, seed)
-    accept = ACCEPT if target_accept is None else target_accept
-    sampler = Sampler(draws, tune, chains, accept, max_depth)
-    for name, number in (sampler._asdict() | {"1 - target_accept": 1 - accept}).items():
-        require_positive(name, number)
+    accept = USUAL_SAMPLER.target_accept if target_accept is None else target_accept
+    sampler = Sampler(draws, tune, chains, accept, max_depth).checked()
     require_few_draws(chains, draws, tune)
     model = build_model(
         ratings,

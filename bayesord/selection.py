@@ -11,7 +11,7 @@ from bayesord import hmm
 from bayesord.errors import InputError
 from bayesord.fitted import predictive
 from bayesord.fitted.distinct import banded
-from bayesord.fitted.sampled import Sampler
+from bayesord.fitted.sampled import USUAL_SAMPLER, Sampler
 from bayesord.fitting import USUAL_STEP, fit_em
 from bayesord.progress import progress
 from bayesord.ratings import KEYS, Ratings
@@ -153,8 +153,8 @@ def compare_models(
     draws: int = 300,
     tune: int = 300,
     chains: int = 2,
-    target_accept: float = 0.9,
-    max_depth: int = 10,
+    target_accept: float = USUAL_SAMPLER.target_accept,
+    max_depth: int = USUAL_SAMPLER.max_depth,
     seed: int = 0,
 ) -> HeldOutComparison:
     """Score models of the same ratings on recordings that they were not sampled with.

@@ -7,7 +7,7 @@ from common import bo, case, green
 
 from bayesord import dims
 from bayesord.fitted.convergence import within_solutions
-from bayesord.fitting import ACCEPT
+from bayesord.fitted.sampled import USUAL_SAMPLER
 from bayesord.posterior.graphs import initial_point, walk
 from bayesord.posterior.op import Inputs, MarginalLikelihood, Outputs
 from speed.harness import CORES, STATES, among, loudness, row, timed
@@ -81,7 +81,7 @@ def _by_numpyro(model):
         # Deep trees before its mass matrix is tuned would take most of the peer's time.
         kernel = NUTS(
             potential_fn=lambda point: -logp(*point)[0],
-            target_accept_prob=ACCEPT,
+            target_accept_prob=USUAL_SAMPLER.target_accept,
             max_tree_depth=(4, 10),
         )
         sampler = MCMC(

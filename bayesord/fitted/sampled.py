@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesord import dims
-from bayesord.errors import InputError
+from bayesord.errors import InputError, require_positive
 from bayesord.fitted import convergence
 from bayesord.fitted.checks import Check
 from bayesord.fitted.deferred import Deferred
@@ -41,6 +41,15 @@ class Sampler(NamedTuple):
     chains: int
     target_accept: float
     max_depth: int
+
+    def checked(self) -> Self:
+        room_to_reject = {"1 - target_accept": 1 - self.target_accept}
+        for name, number in (self._asdict() | room_to_reject).items():
+            require_positive(name, number)
+        return self
+
+
+USUAL_SAMPLER = Sampler(draws=1000, tune=400, chains=4, target_accept=0.9, max_depth=10)
 
 
 def evenly(total: int, count: int) -> np.ndarray:

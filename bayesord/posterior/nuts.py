@@ -13,9 +13,9 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesord.errors import InputError, listed, require_positive
+from bayesord.errors import InputError, listed
 from bayesord.fitted.convergence import with_arviz_names
-from bayesord.fitted.sampled import Sampler
+from bayesord.fitted.sampled import USUAL_SAMPLER, Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
 from bayesord.posterior.graphs import initial_point
@@ -55,11 +55,11 @@ class Recorded(NamedTuple):
 def sample(
     model: pm.Model,
     *,
-    draws: int = 1000,
-    tune: int = 400,
-    chains: int = 4,
-    target_accept: float = 0.9,
-    max_depth: int = 10,
+    draws: int = USUAL_SAMPLER.draws,
+    tune: int = USUAL_SAMPLER.tune,
+    chains: int = USUAL_SAMPLER.chains,
+    target_accept: float = USUAL_SAMPLER.target_accept,
+    max_depth: int = USUAL_SAMPLER.max_depth,
     seed: int = 0,
 ) -> xr.DataTree:
     """Like `pm.sample` from the model's initial values, without the wait for compiling it."""
@@ -92,9 +92,7 @@ def sample_model(
         logp: the density to sample, in place of the model's own.
         check_bounds: False saves time if the parameters are valid by construction.
     """
-    room_to_reject = {"1 - target_accept": 1 - sampler.target_accept}
-    for name, number in (sampler._asdict() | room_to_reject).items():
-        require_positive(name, number)
+    sampler.checked()
     if discrete := model.discrete_value_vars:
         raise InputError(f"NUTS cannot sample discrete variables: {listed(discrete)}.")
     names = [variable.name for variable in model.unobserved_RVs] if keep is None else list(keep)

@@ -3,6 +3,7 @@
 import copy
 import os
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -60,12 +61,12 @@ class _Task:
 def _task(
     clips: pd.DataFrame,
     fewest_folds: int,
-    model: str = "mfcc",
-    encoder: str = DEFAULT_ENCODER,
-    by: str | None = None,
-    epochs: int = EPOCHS,
-    cache: Cache = None,
-    seed: int = 0,
+    model: str,
+    encoder: str,
+    by: str | None,
+    epochs: int,
+    cache: Cache,
+    seed: int,
 ) -> _Task:
     require_positive("epochs", epochs)
     if not 0 <= seed < 2**63:
@@ -205,5 +206,7 @@ def cross_validate_and_train(
     clips: pd.DataFrame, **settings: Any
 ) -> tuple[CrossValidation, SpeechModel]:
     """Both results from one extraction of features. Settings are those of `cross_validate`."""
-    task = _task(clips, 2, **settings)
+    arguments = signature(cross_validate).bind(clips, **settings)
+    arguments.apply_defaults()
+    task = _task(fewest_folds=2, **arguments.arguments)
     return _cross_validated(task), _trained_on_all(task)
