@@ -150,16 +150,14 @@ def paper_posterior(sides):
     report("The posterior at the paper's size", "5, in 4 GB", *seconds, note)
 
 
-COMPARED = [first_fit, demo, convert]
-USUAL = [*COMPARED, other_models, small_posteriors, covariate, chains]
+COMPARED = [first_fit, demo, convert, paper_posterior]
+ROWS = [other_models, small_posteriors, covariate, chains, *COMPARED]
 
 
 def main():
-    rows = {row.__name__: row for row in [*USUAL, paper_posterior]}
+    rows = {row.__name__: row for row in ROWS}
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "rows", nargs="*", help=f"of {', '.join(rows)}; by default all but the last"
-    )
+    parser.add_argument("rows", nargs="*", help=f"of {', '.join(rows)}; by default all")
     parser.add_argument("--older", type=Path, help="the folder of a checkout to compare with")
     parser.add_argument("--only-older", action="store_true", help="leave this checkout out")
     options = parser.parse_args()
@@ -169,9 +167,9 @@ def main():
         options.older or "?", "bayesord"
     ).is_dir():
         parser.error("--older must name a checkout of bayesord.")
-    chosen = [rows[name] for name in options.rows] or USUAL
+    chosen = [rows[name] for name in options.rows] or ROWS
     if options.only_older:
-        chosen = [row for row in chosen if row in (*COMPARED, paper_posterior)]
+        chosen = [row for row in chosen if row in COMPARED]
     with tempfile.TemporaryDirectory() as name:
         here, scratch = Path(__file__).resolve().parents[1], Path(name)
         sides = Sides(
