@@ -1,7 +1,7 @@
 """The one error that unusable input raises."""
 
 from collections.abc import Iterable
-from numbers import Real
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -24,3 +24,8 @@ def require_choice(what: str, name: object, valid: Iterable[object]) -> None:
 def require_positive(what: str, number: float) -> None:
     if not (isinstance(number, Real) and 0 < float(number) < float("inf")):
         raise InputError(f"{what} must be a positive number, not {number!r}.")
+
+
+def require_seed(seed: int) -> None:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
+        raise InputError(f"The seed must be a whole number from 0, not {seed}.")

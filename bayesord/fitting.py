@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesord.em import paper
 from bayesord.em.levels import STARTS, Levels, fit_levels
-from bayesord.errors import InputError, require_choice, require_positive
+from bayesord.errors import InputError, require_choice, require_positive, require_seed
 from bayesord.fitted import estimates
 from bayesord.fitted.decoding import RULES
 from bayesord.fitted.em import EMModel
@@ -53,8 +53,7 @@ class CheckWarning(UserWarning):
 def _named(ratings: Ratings, states: int, names: Labels, seed: int = 0) -> Names:
     """Each dimension's labels, once the arguments that all methods share have been checked."""
     require_ratings(ratings)
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed must be a whole number from 0, not {seed}.")
+    require_seed(seed)
     named = state_names(ratings, states, names)
     require_room(len(ratings.values), states)
     return named

@@ -160,3 +160,15 @@ def test_a_failure_at_any_early_gradient_ends_the_chain_quietly(capfd):
         with pytest.raises(OverflowError, match="spent"):
             sample_model(model, Sampler(500, 50, 1, 0.8, 10), 0)
     assert "panicked" not in capfd.readouterr().err
+
+
+def test_chains_reach_a_posterior_that_is_far_from_their_start():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    with pm.Model() as model:
+        mean = pm.Normal("a", 0, 1000) + pm.Normal("b", 0, 100) * x
+        pm.Normal("y", mean, pm.Exponential("sd", 1), observed=500 + 20 * x + noise)
+    found = bo.sample(model, draws=200)["posterior"]["a"].mean("draw")
+    np.testing.assert_allclose(found, np.polyfit(x, 500 + 20 * x + noise, 1)[1], atol=0.05)
+    for name, number in ("draws", 10.5), ("seed", -1):
+        with pytest.raises(bo.InputError, match=f"{name} must be a whole number"):
+            bo.sample(model, **{name: number})

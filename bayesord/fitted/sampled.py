@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -46,6 +47,8 @@ class Sampler(NamedTuple):
         room_to_reject = {"1 - target_accept": 1 - self.target_accept}
         for name, number in (self._asdict() | room_to_reject).items():
             require_positive(name, number)
+            if "accept" not in name and not isinstance(number, Integral):
+                raise InputError(f"{name} must be a whole number, not {number}.")
         return self
 
 

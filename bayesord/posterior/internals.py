@@ -2,7 +2,7 @@
 
 - nutpie's public way in for a function of our own calls it through Python. Chains then wait for
   each other at the GIL. Its way in for PyMC models takes C functions, so that one is used.
-- nutpie's documentation leaves out two settings of its integrator, in `INTEGRATOR`.
+- nutpie's documentation leaves out two settings of its integrator, in `NEAR_NORMAL`.
 - numba's public C functions (`cfunc`) have a cache that ignores the code they call. A kernel has
   a C entry as well, and the cache of hmm/jit.py.
 - numba has no public way to build a tuple, such as a shape, in a loop.
@@ -25,7 +25,8 @@ tuple_setitem: Any = unsafe_tuples.tuple_setitem  # A copy with one item replace
 # The first solves the motion in a normal distribution exactly, and takes steps only for the
 # posterior's departure from it. On large models that doubles what a draw is worth. Steps can then
 # grow until a trajectory has 7 and ends early; under the second it has 15, and is worth more.
-INTEGRATOR = {"exact_normal_trajectory": True, "max_step_size": 0.35}
+# A chain that starts far from the posterior can stall on the way, so they do not suit every model.
+NEAR_NORMAL = {"exact_normal_trajectory": True, "max_step_size": 0.35}
 
 # Size, then the locations of position, gradient, log-probability and our own data. It returns 0,
 # or 1 for a point to avoid. Any other failure, here or after a draw, makes nutpie panic.

@@ -13,13 +13,13 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 
-from bayesord.errors import InputError, listed
+from bayesord.errors import InputError, listed, require_seed
 from bayesord.fitted.convergence import with_arviz_names
 from bayesord.fitted.sampled import USUAL_SAMPLER, Sampler
 from bayesord.hmm.jit import kernel
 from bayesord.limits import free_memory
 from bayesord.posterior.graphs import initial_point
-from bayesord.posterior.internals import DENSITY, INTEGRATOR, c_address, nutpie_target
+from bayesord.posterior.internals import DENSITY, NEAR_NORMAL, c_address, nutpie_target
 from bayesord.posterior.tape import Runner, Tape, record
 from bayesord.posterior.tape.machine import FUNCTION, call, pointer, run
 from bayesord.progress import progress
@@ -81,6 +81,7 @@ def sample_model(
     moved: Callable[[int, int], np.ndarray] | None = None,
     logp: Any = None,
     check_bounds: bool = True,
+    starts_close: bool = False,
 ) -> xr.DataTree:
     """Draws as `pm.sample` gives them, with ArviZ's names for the statistics.
 
@@ -91,8 +92,10 @@ def sample_model(
         moved: given chain and draw, what to add to its position before it is recorded.
         logp: the density to sample, in place of the model's own.
         check_bounds: False saves time if the parameters are valid by construction.
+        starts_close: the start is an estimate from the data, which allows a quicker integrator.
     """
     sampler.checked()
+    require_seed(seed)
     if discrete := model.discrete_value_vars:
         raise InputError(f"NUTS cannot sample discrete variables: {listed(discrete)}.")
     names = [variable.name for variable in model.unobserved_RVs] if keep is None else list(keep)
@@ -122,7 +125,8 @@ def sample_model(
             return centre + spread * np.random.default_rng(seed).uniform(-1, 1, len(centre))
 
         own_seed = np.random.SeedSequence(seed, spawn_key=[number]).generate_state(1, np.uint64)
-        return _Chain(density, first_position, take, sampler, int(own_seed[0]))
+        tuning = NEAR_NORMAL if starts_close else {}
+        return _Chain(density, first_position, take, sampler, seed=int(own_seed[0]), **tuning)
 
     statistics = _run(chain, sampler)
     numbering = {"chain": np.arange(sampler.chains), "draw": np.arange(sampler.draws)}
@@ -199,7 +203,7 @@ class _Chain:
         first_position: Callable[[int], np.ndarray],
         take: Callable[[int, np.ndarray], None],
         sampler: Sampler,
-        seed: int,
+        **settings: Any,
     ) -> None:
         self.runner, self.take, self.tune, self.steps = Runner(density), take, sampler.tune, 0
         self.failure: BaseException | None = None
@@ -219,11 +223,10 @@ class _Chain:
             cores=1,
             target_accept=sampler.target_accept,
             maxdepth=sampler.max_depth,
-            seed=seed,
             blocking=False,
             progress_bar=False,
             save_warmup=False,
-            **INTEGRATOR,
+            **settings,
         )
 
     def _most_steps(self) -> int:

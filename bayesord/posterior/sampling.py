@@ -39,6 +39,7 @@ def sample(model: HierarchicalModel, sampler: Sampler, seed: int) -> xr.DataTree
         moved=moved if shifts else None,
         logp=logp,
         check_bounds=False,
+        starts_close=True,
     )
     if shifts:
         tree["sample_stats"][dims.SOLUTION] = xr.Variable(dims.SAMPLE, solution)

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch.nn import functional
 
-from bayesord.errors import InputError, require_choice, require_positive
+from bayesord.errors import InputError, require_choice, require_positive, require_seed
 from bayesord.progress import progress
 from bayesord.speech.clips import checked
 from bayesord.speech.encoder import device
@@ -69,8 +69,7 @@ def _task(
     seed: int,
 ) -> _Task:
     require_positive("epochs", epochs)
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed must be a whole number from 0, not {seed}.")
+    require_seed(seed)
     clips = checked(clips)
     by = by or next(name for name in ("speaker", "recording", "file") if name in clips)
     require_choice("column of the clips", by, clips.columns)
