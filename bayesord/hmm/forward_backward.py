@@ -5,7 +5,7 @@ With b each state's evidence, A the transition matrix and c the sum that normali
     alpha[t] = (alpha[t-1] @ A) * b[t] / c[t]        log-likelihood = sum(log c[t])
     beta[t-1] = A @ (b[t] * beta[t] / c[t])          P(state at t) = alpha[t] * beta[t]
 
-The evidence is given as logarithms, or worked out from ratings and Gaussians as it is needed.
+The evidence is worked out from ratings and Gaussians, given as logarithms, or prepared beforehand.
 A NaN rating is a frame with none: b is 1 there. A is fixed for each trace, or comes from `steps`.
 numba compiles this one recursion for each of those cases, without the other cases' branches.
 """
@@ -18,21 +18,18 @@ from numba.extending import register_jitable
 
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.group import (
-    FLOOR_LOG2,
     Group,
     empty_group,
     if_rated,
     load,
     longest_of,
-    read_frame,
+    read_relative,
     seek,
 )
 from bayesord.hmm.jit import inlined, kernel
 from bayesord.hmm.lanes import (
     WIDTH,
-    at_least,
     empty,
-    exp2,
     exponent,
     fill,
     gather,
@@ -61,7 +58,7 @@ class Sums(NamedTuple):
     """What the kernel writes, with a row for each trace."""
 
     log_likelihood: np.ndarray
-    moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n over rated frames
+    moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n, given ratings
     transition_slope: np.ndarray  # of the log-likelihood
     initial_slope: np.ndarray
     ending: np.ndarray  # alpha at the last frame
@@ -81,7 +78,7 @@ def empty_sums(traces: int, states: int) -> Sums:
 class Block(NamedTuple):
     """What the forward pass leaves for the backward one, with lanes for each frame."""
 
-    value: np.ndarray
+    value: np.ndarray  # the ratings, if it was given those
     alpha: np.ndarray  # (frames, states)
     ratio: np.ndarray  # (frames, states) b / c; the backward pass leaves P(state) here
     moves: np.ndarray  # (frames, states, states) if they change from step to step
@@ -106,22 +103,17 @@ def _forward(
     seen, alpha, ratio, moves = block.value, block.alpha, block.ratio, group.moves
     states, density, joint = len(each), local(each), local(each)
     for t in range(frames):
-        value = seen[t] = read_frame(values, group, start + t, density, each)
+        value, top = read_relative(values, group, start + t, density, each)
+        if values.ndim == 1:
+            seen[t] = value
         if steps is not None:
             seek(group, start + t)
             steps.set_moves(room, group, each)
             for i in range(states):
                 for j in range(states):
                     block.moves[t, i, j] = moves[i, j]
-        top = fill(-np.inf)
-        for k in range(states):
-            top = at_least(density[k], top)
-        if values.ndim == 2:  # The floor below would hide evidence that is NaN.
-            for k in range(states):
-                top += if_above(0.0, density[k], 0.0, density[k] * 0.0)
         total = fill(0.0)
         for k in range(states):
-            density[k] = exp2(at_least(density[k] - top, FLOOR_LOG2))
             joint[k] = predicted[k] * density[k]
             total += joint[k]
         inverse = 1.0 / total
@@ -139,6 +131,7 @@ def _forward(
 
 @inlined
 def _backward(
+    values: np.ndarray,
     steps: Steps | None,
     room: Any,
     group: Group,
@@ -158,7 +151,7 @@ def _backward(
     states, beta, step_slope = len(each), local(each), local(each, each)
     for back in range(frames):
         t = np.uint64(frames - 1 - back)
-        value, later = seen[t], remaining - (frames - back)
+        later = remaining - (frames - back)
         for i in range(states):
             if steps is not None:
                 for j in range(states):
@@ -179,10 +172,12 @@ def _backward(
         for k in range(states):
             weight[k] = ratio[t, k] * beta[k]
             ratio[t, k] = probability = alpha[t, k] * beta[k]
-            share, error = if_rated(value, probability, 0.0), if_rated(value, value - mean[k], 0.0)
-            moments[0, k] += share
-            moments[1, k] += share * error
-            moments[2, k] += share * error * error
+            if values.ndim == 1:
+                share = if_rated(seen[t], probability, 0.0)
+                error = if_rated(seen[t], seen[t] - mean[k], 0.0)
+                moments[0, k] += share
+                moments[1, k] += share * error
+                moments[2, k] += share * error * error
 
 
 @inlined
@@ -218,13 +213,12 @@ def _fetch_ahead(
     """Ask for the memory of the next traces. Short ones end before the processor sees a pattern
     in their reads, and waiting for memory then takes as long as all the arithmetic."""
     width = 1 if traces.values.ndim == 1 else states
-    for trace in coming:
-        first, count = (
-            traces.first[trace] * width,
-            min(traces.length[trace], FETCHED_FRAMES) * width,
-        )
-        for place in range(first, first + count + NUMBERS_IN_LINE - 1, NUMBERS_IN_LINE):
-            prefetch(traces.values, place)
+    if traces.values.ndim < 3:  # Prepared evidence lies in the order in which it is read.
+        for trace in coming:
+            first = traces.first[trace] * width
+            count = min(traces.length[trace], FETCHED_FRAMES) * width
+            for place in range(first, first + count + NUMBERS_IN_LINE - 1, NUMBERS_IN_LINE):
+                prefetch(traces.values, place)
     trace = coming[0]  # The posterior's traces come in the order of their rows.
     for array in models.mean, models.sd, models.initial, sums.initial_slope, sums.ending:
         _fetch_rows(array, trace, states)
@@ -236,7 +230,7 @@ def _fetch_ahead(
 @kernel
 def forward_backward(
     chosen: np.ndarray,  # the traces to run; fastest when neighbours have like lengths
-    traces: Traces,  # of ratings, or of log-evidence (frames, states)
+    traces: Traces,  # of ratings or of evidence; see `read_relative`
     models: Parameters,  # a row for each trace
     power: np.ndarray,  # (traces,) the Gaussians' densities are raised to this
     steps: Steps | None,
@@ -309,6 +303,7 @@ def forward_backward(
                     last_beta[k] = last_beta[k] / total
             remaining = gather(traces.length, rows, ()) - start
             _backward(
+                traces.values,
                 steps,
                 room,
                 group,

@@ -8,7 +8,18 @@ import numpy as np
 
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.jit import inlined
-from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, with_lane
+from bayesord.hmm.lanes import (
+    WIDTH,
+    at_least,
+    exp2,
+    fill,
+    gather,
+    if_above,
+    load_row,
+    local,
+    log2,
+    with_lane,
+)
 
 # Probabilities and relative densities stop at 2**-332, or 1e-100, so that no path is impossible.
 FLOOR_LOG2 = -332.0
@@ -92,13 +103,19 @@ def if_rated(value: Any, then: Any, otherwise: Any) -> Any:
 
 
 @inlined
+def _until_the_end(group: Group, t: int) -> Any:
+    """What stands for a rating where only evidence is given: 0, and NaN once a trace has ended."""
+    return if_above(gather(group.length, _EACH_LANE, ()), t, 0.0, np.nan)
+
+
+@inlined
 def read_frame(
     values: np.ndarray, group: Group, t: int, evidence: np.ndarray, each: tuple[int, ...]
 ) -> Any:
     """Set log2 of each state's evidence at frame t. Return each lane's rating; NaN for none.
 
-    `values` are ratings (frames,) to score with the Gaussians, or log-evidence (frames, states),
-    for which the rating is 0. The compiler keeps only the branch that applies.
+    `values` are ratings (frames,) to score with the Gaussians, or log-evidence (frames, states).
+    The compiler keeps only the branch that applies.
     """
     value, first, length = fill(np.nan), group.first, group.length
     if values.ndim == 1:
@@ -110,8 +127,32 @@ def read_frame(
             evidence[k] = if_rated(value, group.height[k] - group.curve[k] * error * error, 0.0)
     else:
         seek(group, t)
-        value = if_above(gather(length, _EACH_LANE, ()), t, 0.0, np.nan)
+        value = _until_the_end(group, t)
         for k in range(len(each)):
             given = gather(values, group.frame, (k,)) * (1 / math.log(2))
             evidence[k] = if_rated(value, given, 0.0)
     return value
+
+
+@inlined
+def read_relative(
+    values: np.ndarray, group: Group, t: int, evidence: np.ndarray, each: tuple[int, ...]
+) -> tuple[Any, Any]:
+    """Set each state's evidence over the largest. Return the ratings, and log2 of that largest.
+
+    `values` are as in `read_frame`, or these ratios from prepared.py, (frames, states, WIDTH).
+    """
+    if values.ndim == 3:
+        for k in range(len(each)):
+            evidence[k] = load_row(values, (group.first[0] + t, k))
+        return _until_the_end(group, t), fill(0.0)
+    else:
+        value, top = read_frame(values, group, t, evidence, each), fill(-np.inf)
+        for k in range(len(each)):
+            top = at_least(evidence[k], top)
+        if values.ndim == 2:  # The floor below would hide evidence that is NaN.
+            for k in range(len(each)):
+                top += if_above(0.0, evidence[k], 0.0, evidence[k] * 0.0)
+        for k in range(len(each)):
+            evidence[k] = exp2(at_least(evidence[k] - top, FLOOR_LOG2))
+        return value, top

@@ -299,16 +299,36 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `array[*index, :]`, given array and index."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    indices = [*cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(0)]
+    address = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(
+        address, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer()
+    )
+
+
 @intrinsic
-def store_bytes(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """`array[*index, :] = vector`, for contiguous int8 whose last axis is `WIDTH` long."""
+def load_row(_: Any, array: Any, index: Any) -> Any:
+    """`array[*index, :]`, for contiguous floats whose last axis is `WIDTH` long."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row(context, builder, signature, arguments), align=8)
+
+    return lanes(array, _index(index)), generate
+
+
+@intrinsic
+def store_row(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`array[*index, :] = vector`, for contiguous floats or integers, as in `load_row`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = context.make_array(array)(context, builder, arguments[0])
-        indices = [*cgutils.unpack_tuple(builder, arguments[1]), ir.IntType(64)(0)]
-        address = cgutils.get_item_pointer(context, builder, array, target, indices)
-        small = builder.fptosi(arguments[2], ir.VectorType(ir.IntType(8), WIDTH))
-        builder.store(small, builder.bitcast(address, small.type.as_pointer()), align=1)
+        vector, kind = arguments[2], ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        if isinstance(array.dtype, types.Integer):
+            vector = builder.fptosi(vector, kind)
+        builder.store(vector, _row(context, builder, signature, arguments), align=1)
 
     return types.void(array, _index(index), lanes), generate
 

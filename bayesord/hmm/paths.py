@@ -5,7 +5,7 @@ import numpy as np
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.group import FLOOR, empty_group, load, longest_of, read_frame, seek
 from bayesord.hmm.jit import kernel
-from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, store_bytes
+from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, store_row
 from bayesord.hmm.steps import Matrices
 
 
@@ -51,7 +51,7 @@ def likeliest_paths(
                     origin = if_above(candidate, best, i, origin)
                     best = at_least(candidate, best)
                 score[j] = best
-                store_bytes(came_from, (t, j), origin)
+                store_row(came_from, (t, j), origin)
         for back in range(longest):
             t = longest - 1 - back
             for lane in range(WIDTH):

@@ -13,6 +13,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from bayesord.hmm import Parameters, Traces
 from bayesord.hmm.forward_backward import SMOOTHED, Sums, forward_backward
 from bayesord.hmm.jit import source_version
+from bayesord.hmm.lanes import WIDTH
 from bayesord.hmm.steps import Covariates, Matrices
 
 
@@ -75,7 +76,7 @@ def _frames(values: np.ndarray) -> np.ndarray:
     if values.ndim == 2:
         return values.reshape(values.size)
     else:
-        return values.reshape((values.shape[0] * values.shape[1], values.shape[2]))
+        return values.reshape((values.shape[0] * values.shape[1], *values.shape[2:]))
 
 
 @register_jitable
@@ -91,11 +92,15 @@ def _steps(steps: np.ndarray, effects: np.ndarray, slope: np.ndarray) -> Any:
 
 @register_jitable
 def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) -> tuple:
-    """For `forward_backward` to fill the outputs. All arrays must be contiguous."""
+    """For `forward_backward` to fill the outputs. All arrays must be contiguous.
+
+    The values may also be prepared evidence, which has a row for each `WIDTH` traces.
+    """
     traces, states = inputs.initial.shape
     chosen, first, power = np.empty(traces, np.int64), np.empty(traces, np.int64), np.empty(traces)
+    in_row, frames = WIDTH if inputs.values.ndim == 4 else 1, inputs.values.shape[1]
     for trace in range(traces):
-        chosen[trace], first[trace], power[trace] = trace, trace * inputs.values.shape[1], 1.0
+        chosen[trace], first[trace], power[trace] = trace, trace // in_row * frames, 1.0
     log_likelihood, moments, transition_slope, initial_slope, probabilities, steps_slope = outputs
     return (
         chosen,

@@ -17,6 +17,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
+from bayesord.hmm.prepared import prepare
 from bayesord.posterior.graphs import performed, walk
 from bayesord.posterior.op import Inputs, MarginalLikelihood
 from bayesord.posterior.tape.calls import InPython, hidden_markov, is_numeric
@@ -26,6 +27,7 @@ from bayesord.posterior.tape.writing import ZERO, Writer, run_of
 
 LONGEST_FOLD = 64  # A maximum or product takes an instruction for each term, up to this many.
 MOST_PRODUCTS = 5_000_000  # In a matrix product. Past this, BLAS is worth the call to Python.
+MOST_PREPARED = 4_000_000  # Numbers of evidence, 32 MB. Each chain has a copy of them.
 SAME_ORDER = (
     Reshape, SpecifyShape, JoinDims, SplitDims, TypeCastingOp, DeepCopyOp,
     basic.ScalarFromTensor, basic.TensorFromScalar,
@@ -147,9 +149,7 @@ class _Translator:
         """The outputs' addresses, or None if the machine cannot do this node."""
         op, shape = node.op, shapes[0]
         if isinstance(op, MarginalLikelihood):
-            given = Inputs(*map(self.addresses, inputs))
-            function = hidden_markov(op.states, given.values.ndim, given.steps.ndim)
-            return self.writer.call(function, given, shapes)
+            return self._hidden_markov(op.states, Inputs(*inputs), shapes)
         if isinstance(op, Elemwise):
             found = self._elementwise(node, inputs)
             return None if found is None else np.broadcast_to(found, shape)
@@ -172,6 +172,19 @@ class _Translator:
         if isinstance(op, SELECTING):
             return performed(node, [inputs[0].addresses, *inputs[1:]])
         return None
+
+    def _hidden_markov(self, states: int, given: Inputs, shapes: list) -> list[np.ndarray]:
+        """Where the Gaussians are data, as they are by default, so is each frame's evidence.
+        Preparing it once halves the time. The moments are then left out, as no slope needs them."""
+        emission, left_out = (given.values, given.length, given.mean, given.sd), np.zeros(1)
+        fixed = not any(isinstance(part, Varying) for part in emission)
+        if fixed and given.values.ndim == 2 and given.values.size * states <= MOST_PREPARED:
+            relative, left_out = prepare(*emission)
+            given = given._replace(values=relative, mean=given.mean[:0], sd=given.sd[:0])
+        given = Inputs(*map(self.addresses, given))
+        function = hidden_markov(states, given.values.ndim, given.steps.ndim)
+        total, *slopes = self.writer.call(function, given, shapes)
+        return [self.writer.each(Code.ADD, total, self.addresses(left_out)), *slopes]
 
     def _elementwise(self, node: Apply, inputs: list[Any]) -> np.ndarray | None:
         kind, dtype = type(node.op.scalar_op), node.outputs[0].type.dtype
