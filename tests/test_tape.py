@@ -10,9 +10,12 @@ from scipy import stats
 
 import bayesord as bo
 from bayesord.fitted.sampled import Sampler
-from bayesord.posterior.graphs import walk
+from bayesord.hmm.forward_backward import BLOCK
+from bayesord.posterior.graphs import initial_point, plain_logp, walk
 from bayesord.posterior.nuts import density_tape, sample_model
+from bayesord.posterior.op import log_likelihood
 from bayesord.posterior.tape import Runner, record
+from bayesord.posterior.tape.calls import hidden_markov
 from bayesord.threads import set_threads
 
 PLAIN = pytensor.compile.mode.Mode("py", None)
@@ -91,6 +94,36 @@ def test_a_whole_models_gradient(build):
     flat = np.concatenate([np.ravel(part) for part in expected])
     np.testing.assert_allclose(np.r_[*found], flat, rtol=1e-9, atol=1e-9)
     assert build is own_model or len(tape.functions) == 1, "an Op has fallen back on Python"
+
+
+@pytest.mark.parametrize("frames", [7, BLOCK + 5])
+def test_fixed_levels_give_what_the_gaussian_kernel_gives(frames):
+    rng = np.random.default_rng(3)
+    values, mean = rng.normal(size=(11, frames)), np.sort(rng.normal(size=(11, 3)))
+    values[rng.random(values.shape) < 0.2] = np.nan
+    values[1, 3:], values[9], values[4, 2] = np.nan, np.nan, 300.0
+    logits = pt.tensor3()
+    moves, initial = pt.special.softmax(logits, axis=-1), pt.special.softmax(logits[:, 0], axis=-1)
+    rated = ~np.isnan(values)
+    each = log_likelihood(3, np.nan_to_num(values), rated, mean, abs(mean) + 0.2, moves, initial)
+    outputs = [each, pytensor.grad(each @ rng.normal(size=11), logits)]
+    tape = record({logits: np.zeros((11, 3, 3))}, outputs)
+    assert tape.functions == [hidden_markov(3, 4, 1)]
+    agree(tape, [logits], outputs, [rng.normal(size=(11, 3, 3))])
+
+
+def test_the_plain_log_probability_is_pymcs_under_bounded_priors():
+    priors = {
+        "rater_scale": bo.Prior("HalfNormal", sigma=0.4),
+        "recording_scale": bo.Prior("Uniform", lower=0.1, upper=2),
+        "gap_scale": bo.Prior("TruncatedNormal", mu=0.4, sigma=0.2, lower=0.05),
+        "population_logit": bo.Prior("StudentT", nu=4, mu=0, sigma=1),
+    }
+    model = bo.build_model(bo.simulate(3, seconds=20).ratings, priors=priors, adjust=False)
+    rng = np.random.default_rng(4)
+    point = {v: at + rng.normal(0, 0.2, at.shape) for v, at in initial_point(model).items()}
+    ours, theirs = walk([plain_logp(model), model.logp()], point)
+    assert np.isfinite(ours) and ours == pytest.approx(theirs, rel=1e-12)
 
 
 def test_invalid_parameters_have_no_probability():

@@ -83,6 +83,21 @@ def initial_point(
     return dict(zip(model.value_vars, map(np.array, walk(tensors, {})), strict=True))
 
 
+def plain_logp(model: pm.Model) -> Any:
+    """`model.logp()` in a third of the time, where every variable has a density of its own.
+
+    PyMC first rewrites the whole graph, in case a density must be derived from others.
+    """
+    terms = list(model.potentials)
+    for variable in model.basic_RVs:
+        value, parameters = model.rvs_to_values[variable], variable.owner.inputs
+        if transform := model.rvs_to_transforms[variable]:
+            terms.append(transform.log_jac_det(value, *parameters))
+            value = transform.backward(value, *parameters)
+        terms.append(pm.logp(variable, value))
+    return model.replace_rvs_by_values([pt.add(*(term.sum() for term in terms))])[0]
+
+
 @contextmanager
 def building_graphs() -> Iterator[None]:
     """Without two things that each take a sixth of the time: PyTensor's notes of where each

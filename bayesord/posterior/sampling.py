@@ -5,7 +5,7 @@ import xarray as xr
 
 from bayesord import dims
 from bayesord.fitted.sampled import Sampler
-from bayesord.posterior.graphs import building_graphs
+from bayesord.posterior.graphs import building_graphs, plain_logp
 from bayesord.posterior.model import HierarchicalModel
 from bayesord.posterior.nuts import Recorded, sample_model
 from bayesord.posterior.solutions import deal_solutions, shifts_of
@@ -20,7 +20,7 @@ def sample(model: HierarchicalModel, sampler: Sampler, seed: int) -> xr.DataTree
     def take(chain: int, draw: int, values: list[np.ndarray]) -> None:
         matrix_sums[chain] = matrix_sums.get(chain, 0) + values[0]
 
-    logp = model.logp()
+    logp = plain_logp(model)
     shifts = shifts_of(model, model.solutions, logp)
     in_order = [shifts[rv.name] for rv in model.free_RVs if rv.name in shifts]
     by_solution = np.hstack([s.reshape(len(s), -1) for s in in_order]) if shifts else np.empty(0)

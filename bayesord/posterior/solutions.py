@@ -13,7 +13,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from bayesord.posterior.climbing import Climber
-from bayesord.posterior.graphs import initial_point
+from bayesord.posterior.graphs import initial_point, plain_logp
 from bayesord.posterior.level_design import LevelDesign, Solutions
 from bayesord.posterior.parts import Start
 from bayesord.progress import progress
@@ -38,7 +38,7 @@ def fix_scoring_levels(model: pm.Model, design: LevelDesign, start: Start) -> So
         return None
     arrays = design.arrays
     climber = Climber(
-        model.logp(),
+        plain_logp(model),
         initial_point(model, start),
         free=[model.rvs_to_values[rv] for rv in model.free_RVs if not _is_scale(rv)],
         data=[model[name] for name in ESTIMATES],
