@@ -44,6 +44,8 @@ USUAL_STEP = 1.0  # Seconds. Faster frames add little, because a hand takes that
 # Errors add up over parameters, so with many of them even the lower rate means small steps,
 # and the higher one only doubles their number.
 ACCEPT_FOR_MANY, MANY_PARAMETERS = 0.8, 10_000
+# Each rater adds R-hats to check, and the largest of thousands would pass its limit by chance.
+DRAWS_FOR_CROWD, CROWD = 1500, 100  # raters times dimensions
 
 
 class CheckWarning(UserWarning):
@@ -248,7 +250,7 @@ def fit_posterior(
     sd: str = "shared",
     adjust: bool = True,
     scaling: tuple[float, float] | None = None,
-    draws: int = USUAL_SAMPLER.draws,
+    draws: int | None = None,
     tune: int = USUAL_SAMPLER.tune,
     chains: int = USUAL_SAMPLER.chains,
     target_accept: float | None = None,
@@ -269,9 +271,13 @@ def fit_posterior(
         sd: "shared", one SD for each rater, or "state", one for each of their states.
         adjust: allow for frames not being independent. False gives the plain posterior.
         scaling: a fixed centre and unit for all raters, in place of those found from the data.
+        draws: for each chain; 1,000, or 1,500 if raters times dimensions is over 100.
         target_accept: as in PyMC; 0.9, or 0.8 for a model of over 10,000 parameters.
     """
     named = _named(ratings, states, names, seed)
+    if draws is None:
+        crowd = len(ratings.raters) * len(ratings.dimensions) > CROWD
+        draws = DRAWS_FOR_CROWD if crowd else USUAL_SAMPLER.draws
     accept = USUAL_SAMPLER.target_accept if target_accept is None else target_accept
     sampler = Sampler(draws, tune, chains, accept, max_depth).checked()
     require_few_draws(chains, draws, tune)

@@ -6,7 +6,7 @@ import pytest
 from conftest import METHODS, long_table
 
 import bayesord as bo
-from bayesord import hmm
+from bayesord import fitting, hmm
 from bayesord.posterior.distribution import terms_of
 
 quick = METHODS["posterior"]
@@ -114,6 +114,13 @@ def test_failed_checks_warn_and_name_the_rater(simulated):
         checks = quick(bo.read_ratings(table), draws=30).checks().set_index("check")
     assert checks.loc["rater_apart", "raters"] == ("rater2",)
     assert checks["message"].str.endswith(".").all() and checks["advice"].str.endswith(".").all()
+
+
+def test_a_crowd_gets_more_draws_unless_the_user_chooses(monkeypatch):
+    monkeypatch.setattr(fitting, "CROWD", 2)
+    ratings = bo.simulate(2, raters=3, seconds=20).ratings
+    fits = (quick(ratings, draws=draws, tune=50, chains=1) for draws in (None, 40))
+    assert [fit.tree["posterior"].sizes["draw"] for fit in fits] == [1500, 40]
 
 
 def test_mistakes_are_named(simulated, fits):
