@@ -96,19 +96,26 @@ def test_a_whole_models_gradient(build):
     assert build is own_model or len(tape.functions) == 1, "an Op has fallen back on Python"
 
 
+@pytest.mark.parametrize("changing", ["never", "with covariates", "at each step"])
 @pytest.mark.parametrize("frames", [7, BLOCK + 5])
-def test_fixed_levels_give_what_the_gaussian_kernel_gives(frames):
+def test_fixed_levels_give_what_the_gaussian_kernel_gives(frames, changing):
     rng = np.random.default_rng(3)
     values, mean = rng.normal(size=(11, frames)), np.sort(rng.normal(size=(11, 3)))
     values[rng.random(values.shape) < 0.2] = np.nan
     values[1, 3:], values[9], values[4, 2] = np.nan, np.nan, 300.0
     logits = pt.tensor3()
     moves, initial = pt.special.softmax(logits, axis=-1), pt.special.softmax(logits[:, 0], axis=-1)
-    rated = ~np.isnan(values)
-    each = log_likelihood(3, np.nan_to_num(values), rated, mean, abs(mean) + 0.2, moves, initial)
+    covariates, steps_rank = (), 1
+    if changing == "with covariates":
+        covariates, steps_rank = (rng.normal(size=(11, frames, 1)), logits[:, None] ** 2), 3
+    elif changing == "at each step":
+        shifted = logits[:, None] + rng.normal(size=(11, frames, 3, 3))
+        moves, steps_rank = pt.special.softmax(shifted, axis=-1), 4
+    emission = np.nan_to_num(values), ~np.isnan(values), mean, abs(mean) + 0.2
+    each = log_likelihood(3, *emission, moves, initial, *covariates)
     outputs = [each, pytensor.grad(each @ rng.normal(size=11), logits)]
     tape = record({logits: np.zeros((11, 3, 3))}, outputs)
-    assert tape.functions == [hidden_markov(3, 4, 1)]
+    assert tape.functions == [hidden_markov(3, 4, steps_rank)]
     agree(tape, [logits], outputs, [rng.normal(size=(11, 3, 3))])
 
 

@@ -143,8 +143,9 @@ def read_relative(
     `values` are as in `read_frame`, or these ratios from prepared.py, (frames, states, WIDTH).
     """
     if values.ndim == 3:
+        row = group.first[0] // WIDTH + t  # One row holds a frame of each lane.
         for k in range(len(each)):
-            evidence[k] = load_row(values, (group.first[0] + t, k))
+            evidence[k] = load_row(values, (row, k))
         return _until_the_end(group, t), fill(0.0)
     else:
         value, top = read_frame(values, group, t, evidence, each), fill(-np.inf)

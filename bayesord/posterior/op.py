@@ -13,7 +13,6 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from bayesord.hmm import Parameters, Traces
 from bayesord.hmm.forward_backward import SMOOTHED, Sums, forward_backward
 from bayesord.hmm.jit import source_version
-from bayesord.hmm.lanes import WIDTH
 from bayesord.hmm.steps import Covariates, Matrices
 
 
@@ -98,9 +97,9 @@ def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) ->
     """
     traces, states = inputs.initial.shape
     chosen, first, power = np.empty(traces, np.int64), np.empty(traces, np.int64), np.empty(traces)
-    in_row, frames = WIDTH if inputs.values.ndim == 4 else 1, inputs.values.shape[1]
+    frames = inputs.values.shape[1]
     for trace in range(traces):
-        chosen[trace], first[trace], power[trace] = trace, trace // in_row * frames, 1.0
+        chosen[trace], first[trace], power[trace] = trace, trace * frames, 1.0
     log_likelihood, moments, transition_slope, initial_slope, probabilities, steps_slope = outputs
     return (
         chosen,
