@@ -1,9 +1,9 @@
 """What all three methods promise."""
 
-import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_all_start_methods, get_context
 from pathlib import Path
 
 import numpy as np
@@ -163,10 +163,10 @@ def _states(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("start", set(multiprocessing.get_all_start_methods()) & {"fork", "spawn"})
+@pytest.mark.parametrize("start", sorted({"fork", "spawn"} & {*get_all_start_methods()}))
 def test_fits_work_in_a_process_pool(start):
     expected = _states(0)
-    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
+    with ProcessPoolExecutor(1, get_context(start)) as pool:
         np.testing.assert_array_equal(pool.submit(_states, 0).result(120), expected)
 
 
