@@ -61,7 +61,7 @@ class Sums(NamedTuple):
     moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n, given ratings
     transition_slope: np.ndarray  # of the log-likelihood
     initial_slope: np.ndarray
-    ending: np.ndarray  # alpha at the last frame
+    ending: np.ndarray  # alpha at the last frame; it may be empty, except beside `closing`
 
 
 @register_jitable
@@ -220,9 +220,12 @@ def _fetch_ahead(
             for place in range(first, first + count + NUMBERS_IN_LINE - 1, NUMBERS_IN_LINE):
                 prefetch(traces.values, place)
     trace = coming[0]  # The posterior's traces come in the order of their rows.
-    for array in models.mean, models.sd, models.initial, sums.initial_slope, sums.ending:
-        _fetch_rows(array, trace, states)
-    _fetch_rows(sums.moments, trace, 3 * states)
+    if traces.values.ndim == 1:
+        for array in models.mean, models.sd, sums.ending:
+            _fetch_rows(array, trace, states)
+        _fetch_rows(sums.moments, trace, 3 * states)
+    _fetch_rows(models.initial, trace, states)
+    _fetch_rows(sums.initial_slope, trace, states)
     _fetch_rows(models.transition, trace, states * states)
     _fetch_rows(sums.transition_slope, trace, states * states)
 
@@ -287,7 +290,7 @@ def forward_backward(
                 scale,
                 each,
             )
-            for lane in range(WIDTH):
+            for lane in range(WIDTH if len(sums.ending) else 0):
                 t = group.length[lane] - start - 1
                 if 0 <= t < frames:
                     for k in range(states):
@@ -296,12 +299,13 @@ def forward_backward(
                 continue
             if visit == last:
                 scatter(sums.log_likelihood, rows, (), (log2(digits) + scale) * math.log(2))
+            if visit == last and len(closing):
                 total = fill(0.0)
                 for k in range(states):
                     total += ending[k] * last_beta[k]
                 for k in range(states):
                     last_beta[k] = last_beta[k] / total
-            remaining = gather(traces.length, rows, ()) - start
+            remaining = group.end[0] - start
             _backward(
                 traces.values,
                 steps,
@@ -327,8 +331,9 @@ def forward_backward(
             steps.store(room, group, slopes)
         for i in range(states):
             scatter(sums.initial_slope, rows, (i,), weight[i])
-            scatter(sums.ending, rows, (i,), ending[i])
-            for order in range(3):
+            if len(sums.ending):
+                scatter(sums.ending, rows, (i,), ending[i])
+            for order in range(3 if traces.values.ndim == 1 else 0):
                 scatter(sums.moments, rows, (order, i), moments[order, i])
             for j in range(states):
                 scatter(sums.transition_slope, rows, (i, j), slopes[i, j])

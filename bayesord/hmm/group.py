@@ -18,13 +18,14 @@ from bayesord.hmm.lanes import (
     load_row,
     local,
     log2,
+    prefetch,
     with_lane,
 )
 
 # Probabilities and relative densities stop at 2**-332, or 1e-100, so that no path is impossible.
 FLOOR_LOG2 = -332.0
 FLOOR = 2.0**FLOOR_LOG2
-_EACH_LANE = np.arange(WIDTH)
+ROWS_AHEAD = 21
 
 
 class Group(NamedTuple):
@@ -32,7 +33,8 @@ class Group(NamedTuple):
     first: np.ndarray  # (WIDTH,)
     length: np.ndarray  # (WIDTH,)
     frame: np.ndarray  # (WIDTH,) each lane's row in arrays of all frames; see `seek`
-    mean: np.ndarray  # (states,) of lanes, like the rest
+    end: np.ndarray  # (1,) of lanes, like the rest: the lengths again, to compare with t
+    mean: np.ndarray  # (states,)
     curve: np.ndarray  # log2 of a Gaussian's density is height - curve * (value - mean) ** 2
     height: np.ndarray
     moves: np.ndarray  # (states, states)
@@ -46,6 +48,7 @@ def empty_group(each: tuple[int, ...]) -> Group:
         np.empty(WIDTH, np.int64),
         np.empty(WIDTH, np.int64),
         np.empty(WIDTH, np.int64),
+        local((0,)),
         local(each),
         local(each),
         local(each),
@@ -68,12 +71,13 @@ def load(
         trace = rows[lane] = chosen[min(lane, len(chosen) - 1)]
         group.first[lane], group.length[lane] = traces.first[trace], traces.length[trace]
         longest = max(longest, traces.length[trace])
-    sharpness = gather(power, rows, ())
+    group.end[0] = gather(traces.length, rows, ())
     for i in range(len(group.mean)):
-        sd = gather(models.sd, rows, (i,)) if len(models.sd) else fill(1.0)
-        group.mean[i] = gather(models.mean, rows, (i,)) if len(models.sd) else fill(0.0)
-        group.curve[i] = sharpness * (0.5 / math.log(2)) / (sd * sd)
-        group.height[i] = (0 - sharpness) * log2(sd * math.sqrt(2 * math.pi))
+        if traces.values.ndim == 1:
+            sharpness, sd = gather(power, rows, ()), gather(models.sd, rows, (i,))
+            group.mean[i] = gather(models.mean, rows, (i,))
+            group.curve[i] = sharpness * (0.5 / math.log(2)) / (sd * sd)
+            group.height[i] = (0 - sharpness) * log2(sd * math.sqrt(2 * math.pi))
         group.initial[i] = at_least(gather(models.initial, rows, (i,)), FLOOR)
         for j in range(len(group.mean)):
             move = gather(models.transition, rows, (i, j)) if len(models.transition) else fill(0.0)
@@ -105,7 +109,7 @@ def if_rated(value: Any, then: Any, otherwise: Any) -> Any:
 @inlined
 def _until_the_end(group: Group, t: int) -> Any:
     """What stands for a rating where only evidence is given: 0, and NaN once a trace has ended."""
-    return if_above(gather(group.length, _EACH_LANE, ()), t, 0.0, np.nan)
+    return if_above(group.end[0], t, 0.0, np.nan)
 
 
 @inlined
@@ -146,6 +150,7 @@ def read_relative(
         row = group.first[0] // WIDTH + t  # One row holds a frame of each lane.
         for k in range(len(each)):
             evidence[k] = load_row(values, (row, k))
+            prefetch(values, ((row + ROWS_AHEAD) * len(each) + k) * WIDTH)
         return _until_the_end(group, t), fill(0.0)
     else:
         value, top = read_frame(values, group, t, evidence, each), fill(-np.inf)

@@ -5,7 +5,7 @@ import numpy as np
 from bayesord.hmm.arrays import Parameters, Traces
 from bayesord.hmm.group import FLOOR, empty_group, load, longest_of, read_frame, seek
 from bayesord.hmm.jit import kernel
-from bayesord.hmm.lanes import WIDTH, at_least, fill, gather, if_above, local, log2, store_row
+from bayesord.hmm.lanes import WIDTH, at_least, fill, if_above, local, log2, store_row
 from bayesord.hmm.steps import Matrices
 
 
@@ -21,13 +21,13 @@ def likeliest_paths(
 ) -> None:
     """Viterbi's algorithm; arguments as in `forward_backward`. Ties go to the lower state."""
     states, group = len(each), empty_group(each)
-    rows, first, length, moves = group.rows, group.first, group.length, group.moves
+    first, length, moves = group.first, group.length, group.moves
     came_from = np.empty((longest_of(traces.length, chosen), states, WIDTH), np.int8)
     values, state = traces.values, np.zeros(WIDTH, np.uint8)
     score, previous, cost = local(each), local(each), local(each, each)
     for base in range(0, len(chosen), WIDTH):
         longest = load(group, traces, models, power, chosen[base:])
-        remaining = gather(traces.length, rows, ())
+        remaining = group.end[0]
         for i in range(states):
             score[i] = log2(group.initial[i])
             for j in range(states):

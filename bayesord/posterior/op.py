@@ -62,7 +62,7 @@ def empty_outputs(inputs: Inputs, states: int) -> Outputs:
         raise ValueError("HiddenMarkov's parameters do not match its observations' shape.")
     return Outputs(
         np.empty(traces),
-        np.empty((traces, 3, states)),
+        np.empty((traces if gaussian else 0, 3, states)),
         np.empty((traces, states, states)),
         np.empty((traces, states)),
         np.zeros((traces, 0 if gaussian else frames, states)),
@@ -97,7 +97,7 @@ def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) ->
     """
     traces, states = inputs.initial.shape
     chosen, first, power = np.empty(traces, np.int64), np.empty(traces, np.int64), np.empty(traces)
-    frames = inputs.values.shape[1]
+    frames, nothing = inputs.values.shape[1], np.empty((0, states))
     for trace in range(traces):
         chosen[trace], first[trace], power[trace] = trace, trace * frames, 1.0
     log_likelihood, moments, transition_slope, initial_slope, probabilities, steps_slope = outputs
@@ -108,8 +108,8 @@ def kernel_arguments(inputs: Inputs, outputs: Outputs, each: tuple[int, ...]) ->
         power,
         _steps(inputs.steps, inputs.effects, steps_slope),
         each,
-        np.empty((0, states)),
-        Sums(log_likelihood, moments, transition_slope, initial_slope, np.empty((traces, states))),
+        nothing,
+        Sums(log_likelihood, moments, transition_slope, initial_slope, nothing),
         _frames(probabilities),
         np.int64(SMOOTHED),
     )
@@ -143,7 +143,7 @@ class MarginalLikelihood(Op):
         traces, frames = given.values[:2]
         return [
             (traces,),
-            (traces, 3, states),
+            (traces if len(given.values) == 2 else 0, 3, states),
             (traces, states, states),
             (traces, states),
             (traces, frames if len(given.values) == 3 else 0, states),
