@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from bayesord.hmm.jit import inlined, kernel
-from bayesord.hmm.lanes import WIDTH, exp2, fill, if_above, intrinsic, lanes, log2
+from bayesord.hmm.lanes import WIDTH, exp2, if_above, intrinsic, lanes, log2
 
 ARGUMENTS = (
     4  # The most that an instruction has. A row is: code, count, result, and a pair for each.
@@ -43,12 +43,12 @@ class Code(IntEnum):
 
 
 @intrinsic
-def _load(_: Any, memory: Any, address: Any) -> Any:
+def _load(_: Any, memory: Any, address: Any, stride: Any, element: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.gep(arguments[0], [arguments[1]])
+        start = builder.gep(arguments[0], [builder.add(arguments[1], builder.mul(*arguments[2:]))])
         return builder.load(builder.bitcast(start, _VECTOR.as_pointer()), align=8)
 
-    return lanes(memory, types.intp), generate
+    return lanes(memory, types.intp, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -96,6 +96,27 @@ def _log(x: Any) -> Any:
     return if_above(x, 1.79e308, np.inf, if_above(x, 0.0, log2(x) * math.log(2), at_zero))
 
 
+@inlined
+def _term(memory: Any, table: Any, a: int, c: int | None, j: int) -> float:
+    return memory[table[a + j]] if c is None else memory[table[a + j]] * memory[table[c + j]]
+
+
+@inlined
+def _add_up(memory: Any, table: Any, count: int, result: int, a: int, b: int, c: Any) -> None:
+    j = 0
+    for i in range(count):
+        total, stop = 0.0, np.int64(table[b + i + 1])
+        while j + 4 <= stop:  # Only one addition in four then waits for the last.
+            first = _term(memory, table, a, c, j) + _term(memory, table, a, c, j + 1)
+            second = _term(memory, table, a, c, j + 2) + _term(memory, table, a, c, j + 3)
+            total += first + second
+            j += 4
+        while j < stop:
+            total += _term(memory, table, a, c, j)
+            j += 1
+        memory[result + i] = total
+
+
 @kernel
 def run(memory_location: int, tape_location: int) -> int:
     """Run the tape: its number of rows, the location of its table, and then the rows.
@@ -109,24 +130,30 @@ def run(memory_location: int, tape_location: int) -> int:
         code, count, result = tape[row], tape[row + 1], tape[row + 2]
         a, b, c, d = tape[row + 3], tape[row + 5], tape[row + 7], tape[row + 9]
         a_by, b_by, c_by, d_by = tape[row + 4], tape[row + 6], tape[row + 8], tape[row + 10]
-        if code <= Code.LOG:
-            i = 0
-            while i < count:
-                x, y, z = _load(memory, a + i * a_by), _load(memory, b + i * b_by), fill(0.0)
-                if code == Code.MULTIPLY:
-                    z = x * y
-                elif code == Code.ADD:
-                    z = x + y
-                elif code == Code.SUBTRACT:
-                    z = x - y
-                elif code == Code.DIVIDE:
-                    z = x / y
-                elif code == Code.IF_ABOVE:
-                    z = if_above(x, y, _load(memory, c + i * c_by), _load(memory, d + i * d_by))
-                else:
-                    z = _exp(x) if code == Code.EXP else _log(x)
-                _store(memory, result + i, z)
-                i += WIDTH
+        # A loop for each: one loop that chose at every element would take nearly twice as long.
+        if code == Code.MULTIPLY:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _load(memory, a, a_by, i) * _load(memory, b, b_by, i))
+        elif code == Code.ADD:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _load(memory, a, a_by, i) + _load(memory, b, b_by, i))
+        elif code == Code.SUBTRACT:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _load(memory, a, a_by, i) - _load(memory, b, b_by, i))
+        elif code == Code.DIVIDE:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _load(memory, a, a_by, i) / _load(memory, b, b_by, i))
+        elif code == Code.IF_ABOVE:
+            for i in range(0, count, WIDTH):
+                x, y = _load(memory, a, a_by, i), _load(memory, b, b_by, i)
+                then, otherwise = _load(memory, c, c_by, i), _load(memory, d, d_by, i)
+                _store(memory, result + i, if_above(x, y, then, otherwise))
+        elif code == Code.EXP:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _exp(_load(memory, a, a_by, i)))
+        elif code == Code.LOG:
+            for i in range(0, count, WIDTH):
+                _store(memory, result + i, _log(_load(memory, a, a_by, i)))
         elif code <= Code.POWER:
             for i in range(count):
                 one = memory[a + i * a_by]
@@ -141,15 +168,10 @@ def run(memory_location: int, tape_location: int) -> int:
         elif code == Code.GATHER:
             for i in range(count):
                 memory[result + i] = memory[table[a + i]]
-        elif code <= Code.DOT:
-            j = 0
-            for i in range(count):
-                total, stop = 0.0, np.int64(table[b + i + 1])
-                while j < stop:
-                    term = memory[table[a + j]]
-                    total += term * memory[table[c + j]] if code == Code.DOT else term
-                    j += 1
-                memory[result + i] = total
+        elif code == Code.SUM:
+            _add_up(memory, table, count, result, a, b, None)
+        elif code == Code.DOT:
+            _add_up(memory, table, count, result, a, b, c)
         elif call(count, memory_location, tape[1] + a * TABLE_BYTES):
             return 1
     return 0
