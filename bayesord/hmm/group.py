@@ -25,7 +25,7 @@ from bayesord.hmm.lanes import (
 # Probabilities and relative densities stop at 2**-332, or 1e-100, so that no path is impossible.
 FLOOR_LOG2 = -332.0
 FLOOR = 2.0**FLOOR_LOG2
-ROWS_AHEAD = 21
+ROWS_AHEAD = 64  # Of prepared evidence. The processor itself loses the pattern at each padding.
 
 
 class Group(NamedTuple):

@@ -36,6 +36,7 @@ class Writer:
         self.constants: dict[int, np.ndarray] = {}
         self.instructions: list[Instruction] = []
         self._done: dict[tuple, Any] = {}
+        self._logs: dict[Operand, int] = {}  # Where each exponential's power lies.
         for number in 0.0, 1.0:
             self.constant(number)
 
@@ -116,7 +117,13 @@ class Writer:
         if not a.size or (code in neutral and (b == neutral[code]).all()):
             return a
         distinct = _without_repeats(arrays)
-        result = self._write(code, distinct[0].size, operands=[*map(self._operand, distinct)])
+        operands = [*map(self._operand, distinct)]
+        # A normal's density takes the log of its SD, which is usually an exponential.
+        result = self._logs.get(operands[0]) if code == Code.LOG else None
+        if result is None:
+            result = self._write(code, distinct[0].size, operands=operands)
+        if code == Code.EXP and operands[0].stride:
+            self._logs[Operand(result, 1)] = operands[0].address
         return np.broadcast_to(run_of(result, distinct[0].shape), shape)
 
     def sums(self, size: int, target: np.ndarray, *factors: np.ndarray) -> np.ndarray:
@@ -126,9 +133,9 @@ class Writer:
         order = np.flatnonzero(matters)[np.argsort(target[matters], kind="stable")]
         target, reads = target[order], [factor[order] for factor in parts]
         terms = np.bincount(target, minlength=size)
-        if len(reads) == 1 and terms.max(initial=0) <= 1:
+        if terms.max(initial=0) <= 1:
             moved = np.full(size, ZERO)
-            moved[target] = reads[0]
+            moved[target] = reads[0] if len(reads) == 1 else self.each(Code.MULTIPLY, *reads)
             return moved
         code, ends = Code.SUM if len(reads) == 1 else Code.DOT, np.r_[0, terms.cumsum()]
         return run_of(self._write(code, size, reads=reads, ends=ends), (size,))
