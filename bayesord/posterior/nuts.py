@@ -29,9 +29,7 @@ from bayesord.threads import thread_count
 JITTER = 0.05
 POLL = 0.02  # Seconds between looks at the chains, for the progress bar and Ctrl-C.
 CLIFF = -1e100  # The log-probability given to nutpie where a trajectory must end.
-# nutpie's first mass matrices rest on a few draws. Among thousands of parameters some are far out,
-# so steps are tiny and trees reach their limit. Tuning loses nothing if those are cut short.
-EARLY_DRAWS, EARLY_STEPS = 20, 64
+EARLY_DRAWS, EARLY_STEPS = 20, 32  # See `_early_limit`.
 STATISTICS = (
     "diverging",
     "depth",
@@ -125,8 +123,7 @@ def sample_model(
             return centre + spread * np.random.default_rng(seed).uniform(-1, 1, len(centre))
 
         own_seed = np.random.SeedSequence(seed, spawn_key=[number]).generate_state(1, np.uint64)
-        tuning = NEAR_NORMAL if starts_close else {}
-        return _Chain(density, first_position, take, sampler, seed=int(own_seed[0]), **tuning)
+        return _Chain(density, first_position, take, sampler, int(own_seed[0]), starts_close)
 
     statistics = _run(chain, sampler)
     numbering = {"chain": np.arange(sampler.chains), "draw": np.arange(sampler.draws)}
@@ -194,6 +191,24 @@ def _density(size: int, position_at: int, gradient_at: int, logp_at: int, data_a
     return 1 if faults or not abs(logp) < np.inf else 0
 
 
+class _Limit(NamedTuple):
+    draws: int
+    steps: int
+
+
+def _early_limit(sampler: Sampler, starts_close: bool) -> _Limit:
+    """How many of the first draws are cut short, and at which step.
+
+    nutpie's first mass matrices rest on a few draws. Among thousands of parameters some are far
+    out, so steps are tiny and trees are deep. Those only help a chain that has far to travel.
+    """
+    # The cut counts as a rejected step, which must leave the target within reach.
+    steps = max(EARLY_STEPS, 2 ** math.ceil(math.log2(2 / (1 - sampler.target_accept))))
+    if starts_close:
+        return _Limit(sampler.tune // 2, steps)
+    return _Limit(min(EARLY_DRAWS, sampler.tune // 4), 2 * steps)
+
+
 class _Chain:
     """One chain, running in a thread of nutpie's, in memory of its own."""
 
@@ -203,8 +218,10 @@ class _Chain:
         first_position: Callable[[int], np.ndarray],
         take: Callable[[int, np.ndarray], None],
         sampler: Sampler,
-        **settings: Any,
+        seed: int,
+        starts_close: bool,
     ) -> None:
+        self.early = _early_limit(sampler, starts_close)
         self.runner, self.take, self.tune, self.steps = Runner(density), take, sampler.tune, 0
         self.failure: BaseException | None = None
         machine = c_address(run, FUNCTION)
@@ -226,11 +243,12 @@ class _Chain:
             blocking=False,
             progress_bar=False,
             save_warmup=False,
-            **settings,
+            seed=seed,
+            **(NEAR_NORMAL if starts_close else {}),
         )
 
     def _most_steps(self) -> int:
-        return EARLY_STEPS * (self.steps < min(EARLY_DRAWS, self.tune // 4))
+        return self.early.steps * (self.steps < self.early.draws)
 
     def _drawn(self, position: np.ndarray) -> None:
         try:
