@@ -16,6 +16,7 @@ from bayesord.posterior.nuts import density_tape, sample_model
 from bayesord.posterior.op import log_likelihood
 from bayesord.posterior.tape import Runner, record
 from bayesord.posterior.tape.calls import hidden_markov
+from bayesord.posterior.tape.passes import PIECE
 from bayesord.threads import set_threads
 
 PLAIN = pytensor.compile.mode.Mode("py", None)
@@ -53,6 +54,31 @@ def test_values_and_gradients_at_a_point_that_was_not_recorded(name):
     tape = record(dict(zip(inputs, example, strict=True)), outputs)
     assert bool(tape.functions) == (name not in NATIVE)
     agree(tape, inputs, outputs, other)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_formulas_on_arrays_of_several_pieces(seed):
+    rng, size = np.random.default_rng(seed), 2 * PIECE + 45
+    shuffled = rng.permutation(size)
+    moves = [
+        lambda a, b: a + b,
+        lambda a, b: a * pt.sigmoid(b),
+        lambda a, b: pt.log(pt.exp(a / 2)) - b,
+        lambda a, b: a[shuffled] - b,
+        lambda a, b: pt.concatenate([(a + b)[1:] / (1 + (a * b)[:-1] ** 2), b[:1]]),
+        lambda a, b: pt.concatenate([(a - b)[:-9] * pt.sigmoid(a)[:-9], b[:9]]),
+        lambda a, b: a * b[3] / 2 + a.mean(),
+    ]
+    inputs = [pt.vector(), pt.vector()]
+    made = list(inputs)
+    for move in rng.integers(len(moves), size=10):
+        made.append(moves[move](made[-1], made[rng.integers(len(made))]))
+    outputs = [made[-1], made[5], pytensor.grad((made[-1] ** 2).mean(), inputs[1])]
+    example, other = (dict(zip(inputs, rng.normal(size=(2, size)), strict=True)) for _ in range(2))
+    evaluate = Runner(record(example, outputs))
+    evaluate(np.ones(2 * size))  # What one run leaves in the memory must not reach the next.
+    found = evaluate(np.concatenate([*other.values()]))
+    np.testing.assert_allclose(found, walk(outputs, other), rtol=1e-9, atol=1e-11)
 
 
 def test_exp_and_log_at_their_edges():
@@ -200,6 +226,17 @@ def test_a_failure_at_any_early_gradient_ends_the_chain_quietly(capfd):
         with pytest.raises(OverflowError, match="spent"):
             sample_model(model, Sampler(500, 50, 1, 0.8, 10), 0)
     assert "panicked" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("accept", [0.8, 0.99])
+def test_shallow_early_trees_still_tune_a_posterior_that_needs_deep_ones(accept):
+    with pm.Model() as model:
+        pm.Normal("follower", pm.Normal("leader"), 0.03)
+    tree = sample_model(model, Sampler(1000, 400, 2, accept, 10), 0, starts_close=True)
+    statistics = tree["sample_stats"]
+    assert statistics["n_steps"].max() > 32 and not statistics["reached_max_treedepth"].any()
+    assert statistics["acceptance_rate"].mean() == pytest.approx(accept, abs=0.1)
+    assert tree["posterior"]["leader"].std() == pytest.approx(1, rel=0.15)
 
 
 def test_chains_reach_a_posterior_that_is_far_from_their_start():

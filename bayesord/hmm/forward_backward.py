@@ -58,7 +58,7 @@ class Sums(NamedTuple):
     """What the kernel writes, with a row for each trace."""
 
     log_likelihood: np.ndarray
-    moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n, given ratings
+    moments: np.ndarray  # [trace, n, state] sums P(state) * (value - mean) ** n; only of ratings
     transition_slope: np.ndarray  # of the log-likelihood
     initial_slope: np.ndarray
     ending: np.ndarray  # alpha at the last frame; it may be empty, except beside `closing`

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesord.posterior.tape.machine import Code
-from bayesord.posterior.tape.writing import Instruction, Operand
+from bayesord.posterior.tape.writing import Instruction
 
 PIECE = 1024  # Numbers. Anything from a quarter of this to four times it is as quick.
 
@@ -43,11 +43,13 @@ def in_passes(steps: list[Step]) -> Iterator[list[Step]]:
     """Most steps are alone in a pass. One that does not need the open pass goes before it."""
     together: list[Step] = []
     for step in steps:
-        divisible = step.instruction.code <= Code.GATHER and step.instruction.size > PIECE
-        sources = [other.instruction for other in together if other.writes[0] in step.reads]
-        if together and (divisible or sources):
-            same_size = step.instruction.size == together[0].instruction.size
-            if not (divisible and same_size and _in_step(step.instruction, sources)):
+        code, size, *_ = step.instruction
+        divisible = code <= Code.GATHER and size > PIECE
+        follows = any(other.writes[0] in step.reads for other in together)
+        if together and (divisible or follows):
+            # Arithmetic on arrays of one size goes piece for piece, but a gather reads anywhere.
+            in_step = size == together[0].instruction.size and not (follows and code == Code.GATHER)
+            if not (divisible and in_step):
                 yield together
                 together = []
         if divisible:
@@ -56,13 +58,3 @@ def in_passes(steps: list[Step]) -> Iterator[list[Step]]:
             yield [step]
     if together:
         yield together
-
-
-def _in_step(instruction: Instruction, sources: list[Instruction]) -> bool:
-    """Whether each of its pieces needs only the same piece of these instructions' results."""
-    for source in sources:
-        start = source.results[0]
-        inside = {one for one in instruction.operands if 0 <= one.address - start < source.size}
-        if inside != {Operand(start, 1)}:
-            return False
-    return True
