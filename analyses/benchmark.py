@@ -13,7 +13,7 @@ BENCHMARKS = {
     em.iteration: ["2 states"],
     em.em: ["7 states"],
     posterior.gradient: ["2 states", "9,000 traces"],
-    posterior.general_gradient: ["9,000 traces"],
+    posterior.general_gradient: ["2 states", "9,000 traces"],
     sampling.sampling: ["2 states", "5 states"],
     sampling.covariate: ["4 raters"],
     posterior.start_up: ["7 states"],
