@@ -3,10 +3,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from conftest import METHODS, long_table
 
 import bayesord as bo
 from bayesord import fitting, hmm
+from bayesord.fitted import convergence
 from bayesord.posterior.distribution import terms_of
 
 quick = METHODS["posterior"]
@@ -138,3 +140,11 @@ def test_mistakes_are_named(simulated, fits):
     for message, attempt in attempts.items():
         with pytest.raises(bo.InputError, match=message):
             attempt()
+
+
+@pytest.mark.filterwarnings("error")
+def test_stuck_chains_are_called_stuck():
+    stuck = xr.DataArray(np.repeat([[0.1], [0.3]], 10, axis=1), dims=("chain", "draw"))
+    r_hat, ess = convergence.checks([stuck], xr.Dataset())
+    assert not r_hat.passed and not ess.passed and "stuck" in r_hat.message
+    assert "2 chains" in next(convergence.checks([stuck[:1]], xr.Dataset())).message

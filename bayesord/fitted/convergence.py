@@ -62,6 +62,8 @@ def measure(variables: list[xr.DataArray]) -> Convergence:
     draws = draws[varies(draws)]
     if length < FEWEST_DRAWS or not len(draws):
         return Convergence(np.inf, 0.0)
+    if not np.ptp(draws, axis=-1).any():  # Each chain is stuck, so R-hat would divide by 0.
+        return Convergence(np.inf, 0.0)
     r_hat = float(array_stats.rhat(draws).max()) if chains > 1 else np.inf
     return Convergence(r_hat, float(array_stats.ess(draws).min()))
 
@@ -70,8 +72,11 @@ def checks(variables: list[xr.DataArray], stats: xr.Dataset) -> Iterator[Check]:
     r_hat, ess = measure(variables)
     longer = "Sample again with more draws and tune, and at least 2 chains."
     text = f"The largest R-hat is {r_hat:.3f}; chains that agree give at most {LARGEST_R_HAT}."
-    if r_hat == np.inf:
+    chains, length = (variables[0].sizes[axis] for axis in dims.SAMPLE)
+    if chains < 2 or length < FEWEST_DRAWS:
         text = f"R-hat needs 2 chains of at least {FEWEST_DRAWS} draws."
+    elif r_hat == np.inf:
+        text = "The chains are stuck, so R-hat cannot be worked out."
     yield Check("r_hat", r_hat <= LARGEST_R_HAT, r_hat, text, longer)
     text = f"The smallest effective sample size is {ess:.0f}; intervals need {LEAST_ESS}."
     yield Check("effective_sample_size", ess >= LEAST_ESS, ess, text, longer)
