@@ -60,9 +60,7 @@ def measure(variables: list[xr.DataArray]) -> Convergence:
     arrays = (variable.transpose(..., *dims.SAMPLE).to_numpy() for variable in variables)
     draws = np.concatenate([array.reshape(-1, chains, length) for array in arrays], dtype=float)
     draws = draws[varies(draws)]
-    if length < FEWEST_DRAWS or not len(draws):
-        return Convergence(np.inf, 0.0)
-    if not np.ptp(draws, axis=-1).any():  # Each chain is stuck, so R-hat would divide by 0.
+    if length < FEWEST_DRAWS or not np.ptp(draws, axis=-1).any():  # R-hat needs chains that move.
         return Convergence(np.inf, 0.0)
     r_hat = float(array_stats.rhat(draws).max()) if chains > 1 else np.inf
     return Convergence(r_hat, float(array_stats.ess(draws).min()))
